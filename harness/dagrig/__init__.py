@@ -1,0 +1,33 @@
+"""Run an Airflow DAG, unedited, against real throw-away servers, and check the data it leaves."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dagrig.data.csv_file import CsvFile as CsvFile
+    from dagrig.data.edge_cases import edge_cases as edge_cases
+    from dagrig.data.rows import Rows as Rows
+    from dagrig.data.strategies import csv_files as csv_files
+    from dagrig.errors import DagrigError as DagrigError
+    from dagrig.results import Run as Run
+    from dagrig.results import Task as Task
+    from dagrig.rig import Rig as Rig
+
+# pytest imports this package on every run, so its names load on first use.
+_HOMES = {
+    "CsvFile": "data.csv_file",
+    "DagrigError": "errors",
+    "Rig": "rig",
+    "Rows": "data.rows",
+    "Run": "results",
+    "Task": "results",
+    "csv_files": "data.strategies",
+    "edge_cases": "data.edge_cases",
+}
+__all__ = ["CsvFile", "DagrigError", "Rig", "Rows", "Run", "Task", "csv_files", "edge_cases"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'dagrig' has no attribute {name!r}")
+    return getattr(import_module(f"dagrig.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from dagrig.cli.main import main
+
+raise SystemExit(main())

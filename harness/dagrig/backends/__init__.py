@@ -1,0 +1,1 @@
+"""Start a server, give its address, stop it."""

@@ -1,0 +1,40 @@
+"""The `dagrig` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from dagrig.errors import DagrigError
+
+# Each is a module here with `add_arguments(parser)` and `main(args) -> int`, which imports what is slow only when run.
+COMMANDS = {
+    "init": "add dagrig to an existing Airflow project",
+    "run": "run one DAG against real servers and show what it did",
+    "up": "start and seed the servers, and hold them",
+    "watch": "rerun the affected tests on every save",
+    "gate": "show what a package upgrade changes in the data",
+    "doctor": "check the installation and clear what dagrig left behind",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(prog="dagrig", description="Run Airflow DAGs against real throw-away servers.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(
+            name, help=summary, description=summary, formatter_class=argparse.RawDescriptionHelpFormatter
+        )
+        if name in argv[:1]:
+            module = import_module(f"dagrig.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(main=module.main)
+    args = parser.parse_args(argv)
+    try:
+        return int(args.main(args))
+    except DagrigError as error:
+        print(f"dagrig: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,173 @@
+"""`[tool.dagrig]`, checked and frozen."""
+
+import json
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dagrig.errors import DagrigError, suggest
+
+KINDS = ("postgres", "mongo", "sftp", "http", "files")
+BACKENDS = ("local", "docker")
+DEFAULT_VERSIONS = {"postgres": "17", "mongo": "8.0"}
+CONNECTION_FIELDS = ("conn_type", "description", "host", "port", "login", "password", "schema", "extra")
+FIELD_ALIASES = {"user": "login", "database": "schema"}
+DEFAULT_CONNECTIONS = {
+    "postgres_default": "postgres",
+    "mongo_default": "mongo",
+    "sftp_default": "sftp",
+    "ssh_default": "sftp",
+    "fs_default": "files",
+}
+_TYPES: dict[str, tuple[type | tuple[type, ...], str]] = {
+    "dags": (str, "a folder name"),
+    "backend": (str, "text"),
+    "versions": (dict, "a table"),
+    "connections": (dict, "a table"),
+    "hosts": (dict, "a table"),
+    "paths": (dict, "a table"),
+    "variables": (dict, "a table"),
+    "env": (dict, "a table"),
+    "airflow": (dict, "a table"),
+    "allow": (list, "a list"),
+    "task_limit": ((int, float), "a number of seconds"),
+}
+
+
+@dataclass(frozen=True)
+class Binding:
+    """Where a connection id or an address leads: a service, and Airflow connection fields that differ from its own."""
+
+    service: str | None
+    fields: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def checked(cls, service: str | None, fields: Mapping[str, Any], where: str) -> "Binding":
+        if service is not None:
+            kind_of(service, where)
+        _check_keys(fields, [*CONNECTION_FIELDS, *FIELD_ALIASES, "service"], where)
+        return cls(service, {FIELD_ALIASES.get(key, key): value for key, value in fields.items()})
+
+
+@dataclass(frozen=True)
+class Settings:
+    root: Path
+    dags: Path
+    backend: str
+    versions: Mapping[str, str]
+    connections: Mapping[str, Binding]
+    hosts: Mapping[str, Binding]
+    paths: Mapping[str, str]
+    variables: Mapping[str, str]
+    env: Mapping[str, str]
+    airflow: Mapping[str, str]
+    allow: tuple[str, ...]
+    task_limit: float
+    mongo_mock: bool = False
+    stock: bool = False
+
+    @classmethod
+    def from_table(cls, root: Path, table: Mapping[str, Any]) -> "Settings":
+        _check_keys(table, _TYPES, "[tool.dagrig]")
+        for key, value in table.items():
+            expected, description = _TYPES[key]
+            if not isinstance(value, expected):
+                raise DagrigError(f"[tool.dagrig] {key} must be {description}, not {value!r}.")
+        backend = table.get("backend", "local")
+        if backend not in BACKENDS:
+            raise DagrigError(
+                f'[tool.dagrig] backend is "local" or "docker", not {backend!r}.{suggest(backend, BACKENDS)}'
+            )
+        if table.get("task_limit", 1) <= 0:
+            raise DagrigError(
+                "[tool.dagrig] task_limit must be above zero: it is the real seconds that a task may take."
+            )
+        _check_keys(table.get("versions", {}), DEFAULT_VERSIONS, "[tool.dagrig] versions")
+        return cls(
+            root=root,
+            dags=(root / table.get("dags", "dags")).resolve(),
+            backend=backend,
+            versions=DEFAULT_VERSIONS | _texts(table.get("versions", {})),
+            connections=_bindings(DEFAULT_CONNECTIONS | table.get("connections", {}), "connections"),
+            hosts=_bindings(table.get("hosts", {}), "hosts"),
+            paths=_paths(table.get("paths", {})),
+            variables=_texts(table.get("variables", {})),
+            env=_texts(table.get("env", {})),
+            airflow=_airflow_options(table.get("airflow", {})),
+            allow=tuple(map(str, table.get("allow", ()))),
+            task_limit=table.get("task_limit", 300),
+        )
+
+
+def find_settings(start: Path) -> Settings | None:
+    """The settings in the nearest pyproject.toml that has the table, in `start` or above it."""
+    for folder in (start.resolve(), *start.resolve().parents):
+        file = folder / "pyproject.toml"
+        if file.is_file():
+            try:
+                table = tomllib.loads(file.read_text(encoding="utf-8-sig")).get("tool", {}).get("dagrig")
+            except ValueError as error:
+                raise DagrigError(f"{file} is not valid TOML in UTF-8: {error}") from None
+            if table is not None:
+                return Settings.from_table(folder, table)
+    return None
+
+
+def kind_of(service: str, where: str = "rig.service") -> str:
+    """The kind in a service's name: "sftp" for "sftp:partner"."""
+    kind = str(service).partition(":")[0]
+    if kind not in KINDS:
+        raise DagrigError(f"{where}: {kind!r} is not one of the services {', '.join(KINDS)}.{suggest(kind, KINDS)}")
+    return kind
+
+
+def as_text(value: Any) -> str:
+    """A value as Airflow and the environment hold it: text as it is, anything else as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _check_keys(table: Iterable[str], known: Iterable[str], where: str) -> None:
+    for key in table:
+        if key not in known:
+            raise DagrigError(
+                f"{where} has no setting {key!r}.{suggest(key, known) or ' It takes: ' + ', '.join(known)}"
+            )
+
+
+def _texts(table: Mapping[str, Any]) -> dict[str, str]:
+    return {key: as_text(value) for key, value in table.items()}
+
+
+def _bindings(table: Mapping[str, Any], section: str) -> dict[str, Binding]:
+    bindings = {}
+    for key, value in table.items():
+        where = f'[tool.dagrig.{section}] "{key}"'
+        fields = dict(value) if isinstance(value, dict) else {"service": value}
+        if section == "hosts" and "service" not in fields:
+            raise DagrigError(f'{where} names no service. Add one, such as service = "postgres".')
+        bindings[key] = Binding.checked(fields.pop("service", None), fields, where)
+    return bindings
+
+
+def _paths(table: Mapping[str, Any]) -> dict[str, str]:
+    for prefix, source in table.items():
+        if not prefix.startswith("/") or not isinstance(source, str):
+            raise DagrigError(
+                f'[tool.dagrig.paths] "{prefix}": write an absolute path on the left, '
+                'and on the right a project folder to copy, or "" to start empty.'
+            )
+    return dict(table)
+
+
+def _airflow_options(table: Mapping[str, Any]) -> dict[str, str]:
+    options: dict[str, Any] = {}
+    for key, value in table.items():
+        if "." in key:
+            options[key] = value
+        elif isinstance(value, dict):  # TOML reads an unquoted `core.option = ...` as a table
+            options |= {f"{key}.{option}": setting for option, setting in value.items()}
+        else:
+            raise DagrigError(f'[tool.dagrig.airflow] "{key}" needs its section, as in "core.{key}".')
+    return _texts(options)

@@ -1,0 +1,1 @@
+"""Rows, files and differences. Knows no server and no Airflow."""

@@ -1,0 +1,22 @@
+"""One table, collection or file, in the form in which runs are compared."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+TextRow = Mapping[str, str | None]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`rows` streams, and holds text only, so that no driver's types reach a comparison.
+
+    A table's cells are as the server renders them. A document's fields are canonical Extended JSON. A text file has a
+    row for each line, with `line` (its number) and `text`; any other file has one row, with `size` and `sha256`.
+    """
+
+    kind: Literal["table", "collection", "file"]
+    name: str  # "database.schema.table", "database.collection" or the path as the DAG sees it
+    columns: Mapping[str, str]  # a table's column types, by name
+    key: tuple[str, ...]  # the columns that identify a row, if any do
+    rows: Callable[[], Iterator[TextRow]]

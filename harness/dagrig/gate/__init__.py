@@ -1,0 +1,1 @@
+"""Compare what DAGs do before and after an upgrade."""

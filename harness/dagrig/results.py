@@ -1,0 +1,102 @@
+"""What a run did. Times are on the run's virtual clock."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any, Literal
+
+Outcome = Literal["success", "failed", "skipped"]
+
+
+@dataclass(frozen=True)
+class Event:
+    """One entry on a run's timeline.
+
+    A task's kinds are "try", "poke", "wait" (between pokes, deferred or asleep) and "retry" (the delay before the
+    next try). The test's kinds are "action", "arrival" and "fault".
+    """
+
+    kind: str
+    start: timedelta
+    end: timedelta
+    task: str | None = None
+    label: str = ""
+
+
+@dataclass
+class Task:
+    """One task of a run. A mapped task holds its instances, by index, and sums them up."""
+
+    id: str
+    operator: str
+    upstream: tuple[str, ...] = ()
+    map_index: int | None = None
+    state: str | None = None
+    tries: int = 0
+    xcoms: dict[str, Any] = field(default_factory=dict, repr=False)
+    error: BaseException | None = None
+    log: str = field(default="", repr=False)
+    rendered: dict[str, Any] = field(default_factory=dict, repr=False)
+    started: datetime | None = None
+    ended: datetime | None = None
+    instances: list["Task"] | None = field(default=None, repr=False)
+
+    @property
+    def name(self) -> str:
+        """The id, with the index of a mapped instance: "load[2]"."""
+        return self.id if self.map_index is None else f"{self.id}[{self.map_index}]"
+
+    @property
+    def xcom(self) -> Any:
+        """The return value; for a mapped task, the list of them."""
+        return self.xcoms.get("return_value") if self.instances is None else [task.xcom for task in self]
+
+    @property
+    def elapsed(self) -> timedelta:
+        """From the start of the first try to the end of the last."""
+        return self.ended - self.started if self.started and self.ended else timedelta()
+
+    def __getitem__(self, index: int) -> "Task":
+        return self._mapped()[index]
+
+    def __iter__(self) -> Iterator["Task"]:
+        return iter(self._mapped())
+
+    def __len__(self) -> int:
+        return len(self._mapped())
+
+    def __bool__(self) -> bool:
+        return True
+
+    def _mapped(self) -> list["Task"]:
+        if self.instances is None:
+            raise TypeError(f"Task {self.id!r} is not mapped, so it has no instances.")
+        return self.instances
+
+
+@dataclass
+class Run:
+    """One DAG run. `state` is Airflow's own; `outcome` also counts a failure that a clean-up task hid."""
+
+    dag_id: str
+    run_id: str
+    state: str
+    logical_date: datetime | None
+    started: datetime
+    elapsed: timedelta
+    tasks: Mapping[str, Task] = field(repr=False)  # in dependency order
+    events: list[Event] = field(default_factory=list, repr=False)
+    warnings: list[str] = field(default_factory=list, repr=False)  # deprecations, as "Category: message"
+    triggered: list["Run"] = field(default_factory=list, repr=False)  # runs that this one started
+
+    @property
+    def instances(self) -> list[Task]:
+        """Every task, with each mapped one replaced by its instances."""
+        return [instance for task in self.tasks.values() for instance in task.instances or [task]]
+
+    @property
+    def outcome(self) -> Outcome:
+        states = {task.state for task in self.instances}
+        if self.state == "failed" or "failed" in states:
+            return "failed"
+        return "success" if "success" in states else "skipped"

@@ -1,0 +1,1 @@
+"""What a running DAG sees: its paths, addresses, environment and clock."""
