@@ -1,0 +1,124 @@
+"""What every kind of server offers to a test, and to the rig that runs it."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any, Protocol
+
+from dagrig.backends.server import Address, Server
+from dagrig.config import Settings
+from dagrig.data.dataset import Dataset
+from dagrig.errors import DagrigError
+
+
+class Timeline(Protocol):
+    """The clock, as services see it."""
+
+    def now(self) -> datetime:
+        """In UTC: virtual during a run, real otherwise."""
+
+    def after(self, delay: timedelta, action: Callable[[], object], *, kind: str = "action", label: str = "") -> None:
+        """Call `action` when the next run's clock reaches `delay`; during a run, `delay` from now."""
+
+    def note(self, kind: str, label: str, lasting: timedelta = timedelta()) -> None:
+        """Put an event on the timeline of the run under way, if there is one."""
+
+    def sleep(self, seconds: float) -> None:
+        """Make the calling task wait in virtual time."""
+
+
+class Service(ABC):
+    """One server, kept for the whole session. Its own clients connect to `server.address`, which no fault touches."""
+
+    def __init__(self, name: str, server: Server, settings: Settings, timeline: Timeline) -> None:
+        self.name = name
+        self.kind = server.kind
+        self.server = server
+        self.settings = settings
+        self.timeline = timeline
+
+    def __repr__(self) -> str:
+        return f"<{self.name} at {self.server.address[0]}:{self.server.address[1]}>"
+
+    @property
+    def address(self) -> Address:
+        """Where a DAG connects now."""
+        return self.server.address
+
+    @property
+    def fixed_address(self) -> Address | None:
+        """The address of this service's own container, while a DAG may dial it for real."""
+        return self.server.fixed_address
+
+    def connection(self, **fields: Any) -> dict[str, Any]:
+        """Complete Airflow fields. `fields` override them, and the login and database that they name are created."""
+        host, port = self.address
+        own = {"host": host, "port": port, "login": self.server.login, "password": self.server.password}
+        own |= self._connection(fields)
+        extra = fields.get("extra") or {}
+        return own | fields | {"extra": own.get("extra", {}) | (json.loads(extra) if isinstance(extra, str) else extra)}
+
+    def route(self, **fields: Any) -> Address:
+        """Where an address written in a DAG leads now. Creates what `fields` name, as `connection` does."""
+        self.connection(**fields)
+        return self.address
+
+    def before_run(self, start: datetime) -> None:  # noqa: B027 - most kinds have nothing to do
+        """A run is about to start, at this virtual time."""
+
+    def after_run(self) -> None:
+        """End outages, and drop what the DAG left open, as its process's exit would."""
+        self._drop_clients()
+
+    def reset(self) -> None:
+        """As new."""
+        self._wipe()
+
+    def secrets(self) -> Iterable[str]:
+        """Generated passwords and keys, for masking."""
+        return [self.server.password]
+
+    def blocked(self) -> str:
+        """From a watchdog thread: describe the locks that clients wait for, if any, and end those clients."""
+        return ""
+
+    def unfired(self) -> list[str]:
+        """This test's faults that no DAG has met."""
+        return []
+
+    def close(self) -> None:
+        """Close our own connections. The pool stops the server; it may be dead already."""
+        self._disconnect()
+
+    @abstractmethod
+    def checkpoint(self) -> Callable[[], None]:
+        """What restores the present state, any number of times."""
+
+    @abstractmethod
+    def datasets(self) -> Iterator[Dataset]:
+        """All that the server holds."""
+
+    @abstractmethod
+    def _connection(self, fields: Mapping[str, Any]) -> dict[str, Any]:
+        """Create the login, password and database that `fields` name; return conn_type, schema and extra."""
+
+    @abstractmethod
+    def _wipe(self) -> None:
+        """Remove all data, and every login but the administrator's."""
+
+    def _drop_clients(self) -> None:  # noqa: B027
+        """End the sessions that a DAG left open."""
+
+    def _disconnect(self) -> None:  # noqa: B027
+        """Close our own connections, without raising. The next use opens new ones."""
+
+
+def find_file(file: Path | str, root: Path) -> Path:
+    """A file that a test names: a relative path is in the working folder, or else in the project's root."""
+    places = dict.fromkeys([Path(file).absolute(), root / file])
+    for place in places:
+        if place.is_file():
+            return place
+    raise DagrigError(f"There is no file {' or '.join(map(str, places))}.")

@@ -1,0 +1,190 @@
+"""A folder that stands for a disk: an SFTP server's, or the DAG's own."""
+
+import hashlib
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path, PurePath
+
+from dagrig.data.dataset import Dataset, TextRow
+from dagrig.errors import DagrigError
+from dagrig.rooted import real_path
+from dagrig.services.base import Timeline, find_file
+from dagrig.workspace import remove
+
+Content = str | bytes | Path
+Moment = datetime | str | float
+Location = str | PurePath
+
+_LONGEST_TEXT = 100_000_000  # bytes; a longer file is compared by its hash
+
+
+class Tree:
+    """Checkpoints are kept beside `root`, so its parent must be private too."""
+
+    def __init__(self, root: Path, timeline: Timeline, project: Path) -> None:
+        root.mkdir(parents=True, exist_ok=True)
+        self.root = root
+        self.timeline = timeline
+        self._project = project
+        self._saved = root.with_name(f"{root.name}.saved")
+        self._undated: set[Path] = set()
+
+    def locate(self, path: Location) -> Path:
+        """Where that path really lies."""
+        return Path(real_path(str(self.root), os.fspath(path)))
+
+    def put(self, path: Location, content: Content, mtime: Moment | None = None, *, mode: int | None = None) -> None:
+        """Write a file, and the folders above it. It is dated `mtime`, or else by the run's clock."""
+        source, seconds = self.source(content), _seconds(self.timeline.now() if mtime is None else mtime)
+        file = self.locate(path)
+        if os.fspath(path).endswith("/") or file.is_dir():
+            raise DagrigError(f"{path} is a folder. Give the file's whole path, or use mkdir to make an empty folder.")
+        self._make_folder(file.parent, path)
+        file.unlink(missing_ok=True)
+        if isinstance(source, Path):
+            shutil.copyfile(source, file)
+        else:
+            file.write_bytes(source)
+        os.utime(file, (seconds, seconds))
+        if mode is not None:
+            file.chmod(mode)
+        (self._undated.add if mtime is None else self._undated.discard)(file)
+        self.timeline.note("arrival", os.fspath(path))
+
+    def mkdir(self, path: Location) -> None:
+        """Make a folder, and those above it."""
+        self._make_folder(self.locate(path), path)
+
+    def read(self, path: Location) -> bytes:
+        __tracebackhide__ = True
+        return self._existing(path).read_bytes()
+
+    def exists(self, path: Location) -> bool:
+        return self.locate(path).exists()
+
+    def listdir(self, path: Location = "/") -> list[str]:
+        """The names in a folder, sorted."""
+        __tracebackhide__ = True
+        return sorted(entry.name for entry in self._existing(path).iterdir())
+
+    def source(self, content: Content) -> bytes | Path:
+        """The bytes that a test means, or the file that holds them."""
+        if isinstance(content, PurePath):
+            return find_file(content, self._project)
+        if not isinstance(content, str | bytes | bytearray | memoryview):
+            raise DagrigError(f"A file's content is a str, bytes or the Path of a file, not {type(content).__name__}.")
+        return content.encode() if isinstance(content, str) else content
+
+    def before_run(self, start: datetime) -> None:
+        """Date the files that were put with no `mtime`: they are there as the run starts."""
+        for file in self._undated:
+            if file.exists():
+                os.utime(file, (start.timestamp(), start.timestamp()))
+        self._undated.clear()
+
+    def after_run(self) -> None:
+        """Files that arrived during the run keep their times."""
+        self._undated.clear()
+
+    def clear(self) -> None:
+        """Remove every file and checkpoint."""
+        self._empty()
+        remove(self._saved)
+
+    def checkpoint(self) -> Callable[[], None]:
+        """What restores the present files, any number of times."""
+        self._saved.mkdir(exist_ok=True)
+        saved, undated = tempfile.mkdtemp(dir=self._saved), set(self._undated)
+        shutil.copytree(self.root, saved, symlinks=True, dirs_exist_ok=True, copy_function=_copy)
+
+        def restore() -> None:
+            self._empty()
+            shutil.copytree(saved, self.root, symlinks=True, dirs_exist_ok=True, copy_function=_copy)
+            self._undated = set(undated)
+
+        return restore
+
+    def datasets(self) -> Iterator[Dataset]:
+        for file in sorted(self.root.rglob("*")):
+            name, status = f"/{file.relative_to(self.root)}", file.lstat()
+            if stat.S_ISLNK(status.st_mode):
+                yield Dataset("file", name, {}, (), partial(iter, [{"link": str(file.readlink())}]))
+            elif stat.S_ISREG(status.st_mode):
+                if not os.access(file, os.R_OK):
+                    yield Dataset("file", name, {}, (), partial(iter, [{"size": str(status.st_size), "sha256": None}]))
+                elif 0 < status.st_size <= _LONGEST_TEXT and _is_text(file):
+                    yield Dataset("file", name, {}, ("line",), partial(_lines, file))
+                else:
+                    yield Dataset("file", name, {}, (), partial(_digest, file))
+
+    def _empty(self) -> None:
+        self.root.chmod(0o755)  # the folder itself stays: a container may have it mounted
+        for entry in self.root.iterdir():
+            remove(entry)
+        self._undated.clear()
+
+    def _make_folder(self, folder: Path, path: Location) -> None:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except (FileExistsError, NotADirectoryError):
+            raise DagrigError(f"Cannot make {path}: a file stands where it needs a folder.") from None
+
+    def _existing(self, path: Location) -> Path:
+        __tracebackhide__ = True
+        found = self.locate(path)
+        if found.exists():
+            return found
+        nearest = next(folder for folder in found.parents if folder.is_dir())
+        names = sorted(entry.name for entry in nearest.iterdir())
+        held = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "") or "nothing"
+        shown = PurePath("/", os.path.relpath(nearest, self.root))
+        raise FileNotFoundError(f"There is no {path}. {shown} holds {held}.")
+
+
+def _seconds(moment: Moment) -> float:
+    if isinstance(moment, int | float):
+        return moment
+    try:
+        when = moment if isinstance(moment, datetime) else datetime.fromisoformat(str(moment))
+    except ValueError:
+        raise DagrigError(
+            f'mtime is a datetime, text like "2025-01-01T09:00" or a timestamp, not {moment!r}.'
+        ) from None
+    return (when if when.tzinfo else when.replace(tzinfo=UTC)).timestamp()
+
+
+def _copy(source: str, target: str) -> None:
+    """Copy a file even if its mode forbids reading it: that may be the point of a test."""
+    mode = stat.S_IMODE(Path(source).stat().st_mode)
+    if mode & stat.S_IRUSR:
+        shutil.copy2(source, target)
+        return
+    Path(source).chmod(mode | stat.S_IRUSR)
+    shutil.copy2(source, target)
+    for file in source, target:
+        Path(file).chmod(mode)
+
+
+def _is_text(file: Path) -> bool:
+    with file.open(encoding="utf-8", newline="\n") as text:
+        try:
+            return not any("\0" in block for block in iter(partial(text.read, 1 << 16), ""))
+        except UnicodeDecodeError:
+            return False
+
+
+def _lines(file: Path) -> Iterator[TextRow]:
+    with file.open(encoding="utf-8", newline="\n") as text:
+        for number, line in enumerate(text, 1):
+            ending = {} if line.endswith("\n") else {"ending": "no line break"}
+            yield {"line": str(number), "text": line.removesuffix("\n"), **ending}
+
+
+def _digest(file: Path) -> Iterator[TextRow]:
+    with file.open("rb") as content:
+        yield {"size": str(file.stat().st_size), "sha256": hashlib.file_digest(content, "sha256").hexdigest()}
