@@ -1,0 +1,62 @@
+"""Writes the report: one HTML file that loads nothing and reads the same without scripts."""
+
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+import jinja2
+
+from dagrig.errors import DagrigError
+from dagrig.report import graph
+from dagrig.report.plain import Case, PlainChange, PlainTask
+from dagrig.report.timeline import Timeline, duration
+
+_ORDER = ("failed", "changed", "passed", "skipped")
+_MOST_INSTANCES = 25
+
+
+def check_destination(path: Path) -> None:
+    """Called before the work starts, so that it is not done for nothing."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        existed = path.exists()
+        path.open("a").close()
+        if not existed:
+            path.unlink()
+    except OSError as error:
+        raise DagrigError(f"Cannot write the report to {path}: {error.strerror}. Name another file.") from None
+
+
+def write_page(path: Path, cases: Iterable[Case], title: str, intro: str = "") -> None:
+    cases = sorted(cases, key=lambda case: _ORDER.index(case["outcome"]))
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("dagrig.report"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    templates.filters["duration"] = duration
+    templates.filters["columns"] = _columns
+    templates.globals.update(
+        lay_out=graph.lay_out, node_height=graph.NODE_HEIGHT, Timeline=Timeline, telling_instances=_telling_instances
+    )
+    check_destination(path)
+    page = templates.get_template("page.html").stream(
+        title=title,
+        intro=intro,
+        cases=cases,
+        counts=Counter(case["outcome"] for case in cases),
+        runs=sum(len(case["runs"]) for case in cases),
+    )
+    page.dump(str(path), encoding="utf-8", errors="backslashreplace")
+
+
+def _telling_instances(task: PlainTask) -> list[PlainTask]:
+    """The instances of a mapped task that get a row: failures before the rest."""
+    return sorted(task["instances"] or [], key=lambda each: each["state"] != "failed")[:_MOST_INSTANCES]
+
+
+def _columns(change: PlainChange) -> list[str]:
+    rows = (row for sample in change["samples"] for row in (sample["before"], sample["after"]) if row)
+    return list(dict.fromkeys(name for row in rows for name in row))

@@ -1,0 +1,164 @@
+"""Tests and their runs as plain data: masked, bounded, and fit for JSON, so that they can cross processes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Literal, TypedDict
+
+from dagrig.data.changes import Change, Sample
+from dagrig.data.dataset import TextRow
+from dagrig.report.masking import Masker
+from dagrig.results import Event, Run, Task
+
+LONGEST_LOG = 20_000
+LONGEST_VALUE = 2_000
+LONGEST_CELL = 300
+MOST_CHANGES = 50
+MOMENTS = 200  # how finely a timeline tells events apart; a week of pokes would otherwise fill megabytes
+
+
+class PlainEvent(TypedDict):
+    kind: str
+    start: float  # virtual seconds into the run
+    end: float
+    task: str | None
+    label: str
+    count: int  # how many alike it stands for
+
+
+class PlainTask(TypedDict):
+    id: str
+    name: str
+    operator: str
+    upstream: list[str]
+    state: str
+    tries: int
+    elapsed: float
+    error: str
+    xcoms: dict[str, str]
+    rendered: dict[str, str]
+    log: str
+    instances: list["PlainTask"] | None
+
+
+class PlainSample(TypedDict):
+    before: dict[str, str | None] | None
+    after: dict[str, str | None] | None
+    columns: list[str]  # those that differ
+
+
+class PlainChange(TypedDict):
+    service: str
+    kind: str
+    dataset: str
+    summary: str
+    types: list[str]  # "price: text -> integer"
+    samples: list[PlainSample]
+    unsampled: int
+
+
+class PlainRun(TypedDict):
+    label: str  # tells apart the runs of one test: "base", "triggered by ingest"
+    dag_id: str
+    run_id: str
+    outcome: str
+    logical_date: str
+    elapsed: float
+    tasks: list[PlainTask]
+    events: list[PlainEvent]
+    warnings: list[str]
+    changes: list[PlainChange] | None  # None where they were not looked for
+    more_changes: int
+    triggered: list["PlainRun"]
+
+
+class Case(TypedDict):
+    """One entry of a report: a test, a command's run, or a finding of the gate."""
+
+    name: str
+    outcome: Literal["failed", "changed", "passed", "skipped"]
+    message: str  # the failure or the difference, as preformatted text
+    runs: list[PlainRun]
+
+
+def plain_run(run: Run, mask: Masker, changes: Sequence[Change] | None = None, label: str = "") -> PlainRun:
+    return {
+        "label": label,
+        "dag_id": run.dag_id,
+        "run_id": run.run_id,
+        "outcome": run.outcome,
+        "logical_date": run.logical_date.isoformat(" ", "seconds") if run.logical_date else "",
+        "elapsed": run.elapsed.total_seconds(),
+        "tasks": [_plain_task(task, mask) for task in run.tasks.values()],
+        "events": _plain_events(run.events, run.elapsed.total_seconds(), mask),
+        "warnings": mask(run.warnings),
+        "changes": None if changes is None else [_plain_change(each, mask) for each in changes[:MOST_CHANGES]],
+        "more_changes": len((changes or ())[MOST_CHANGES:]),
+        "triggered": [plain_run(child, mask, label=f"triggered by {run.dag_id}") for child in run.triggered],
+    }
+
+
+def masked(change: Change, mask: Masker) -> Change:
+    samples = [Sample(mask(each.before), mask(each.after), mask(each.columns)) for each in change.samples]
+    return replace(change, dataset=mask(change.dataset), samples=samples)
+
+
+def _plain_change(change: Change, mask: Masker) -> PlainChange:
+    def cut(row: TextRow | None) -> dict[str, str | None] | None:
+        return None if row is None else {name: cell and _cut(cell, LONGEST_CELL) for name, cell in row.items()}
+
+    change = masked(change, mask)
+    return {
+        "service": change.service,
+        "kind": change.kind,
+        "dataset": change.dataset,
+        "summary": change.summary,
+        "types": [f"{name}: {old or 'absent'} -> {new or 'absent'}" for name, (old, new) in change.columns.items()],
+        "samples": [
+            {"before": cut(one.before), "after": cut(one.after), "columns": one.columns} for one in change.samples
+        ],
+        "unsampled": change.added + change.removed + change.changed - len(change.samples),
+    }
+
+
+def _plain_task(task: Task, mask: Masker) -> PlainTask:
+    # Masking comes before cutting, which could leave half a secret.
+    return {
+        "id": task.id,
+        "name": task.name,
+        "operator": task.operator,
+        "upstream": list(task.upstream),
+        "state": task.state or "none",
+        "tries": task.tries,
+        "elapsed": task.elapsed.total_seconds(),
+        "error": _cut(mask(f"{type(task.error).__name__}: {task.error}"), LONGEST_VALUE) if task.error else "",
+        "xcoms": {key: _cut(mask(repr(value)), LONGEST_VALUE) for key, value in task.xcoms.items()},
+        "rendered": {key: _cut(mask(_text(value)), LONGEST_VALUE) for key, value in task.rendered.items() if value},
+        "log": _cut(mask(task.log), LONGEST_LOG),
+        "instances": None if task.instances is None else [_plain_task(each, mask) for each in task.instances],
+    }
+
+
+def _plain_events(events: Iterable[Event], elapsed: float, mask: Masker) -> list[PlainEvent]:
+    """The events, with those of one kind, task and label that start at much the same moment merged."""
+    merged: dict[tuple[str, str | None, str, int], PlainEvent] = {}
+    for event in events:
+        start, end = event.start.total_seconds(), event.end.total_seconds()
+        key = (event.kind, event.task, event.label, round(start / (elapsed or 1) * MOMENTS))
+        if alike := merged.get(key):
+            alike["end"] = max(alike["end"], end)
+            alike["count"] += 1
+        else:
+            merged[key] = PlainEvent(
+                kind=event.kind, start=start, end=end, task=event.task, label=mask(event.label), count=1
+            )
+    return list(merged.values())
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else repr(value)
+
+
+def _cut(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 4]}\n… {len(text) - limit:,} characters left out …\n{text[-(limit - limit // 4) :]}"
