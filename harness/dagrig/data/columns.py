@@ -1,0 +1,45 @@
+"""What a table's columns are, and how a file's names are matched to them."""
+
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: str = "text"  # as Postgres names it, without a domain or a length: "character varying", "integer[]"
+    length: int | None = None  # of varchar(n) and char(n)
+    precision: int | None = None  # of numeric(p, s); of a time or timestamp, its digits after the seconds
+    scale: int | None = None
+    nullable: bool = True
+    has_default: bool = False  # also true of serial, identity and generated columns
+    generated: bool = False  # the server computes it, and a loader cannot
+    choices: tuple[str, ...] = ()  # an enum's labels
+
+    @property
+    def is_text(self) -> bool:
+        return self.type in ("text", "character varying", "character", "citext", "name")
+
+
+@dataclass(frozen=True)
+class Definition:
+    columns: tuple[Column, ...]
+    primary_key: tuple[str, ...] = ()
+    keys: tuple[tuple[str, ...], ...] = ()  # every set of columns that is unique, the primary key included
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+
+def folded(name: str) -> str:
+    """A name without what people vary freely: case, padding and the encoding of accents."""
+    return unicodedata.normalize("NFC", name.strip().casefold())
+
+
+def find(name: str, known: Iterable[str]) -> str | None:
+    """The known name that `name` stands for: itself, or else the only one that folds to the same."""
+    alike = [other for other in known if folded(other) == folded(name)]
+    exact = [other for other in alike if other == name] or [other for other in alike if other == name.strip()]
+    return next(iter(exact), alike[0] if len(alike) == 1 else None)

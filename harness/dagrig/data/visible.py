@@ -1,0 +1,38 @@
+"""Text and values written so that nothing in them is hidden."""
+
+import re
+import unicodedata
+from typing import Any
+
+_UNUSUAL = re.compile(r"[^ -\[\]-~]")
+# Letters that print as nothing, or merge with their neighbours: Hangul's separate jamo and fillers, the blank Braille.
+_MERGING = re.compile("[\u1100-\u11ff\u2800\u3164\uffa0]")
+
+
+def visible(text: str) -> str:
+    """`text` on one line, with backslashes, control characters, unusual spaces and combining marks as escapes."""
+    return _UNUSUAL.sub(lambda found: _escaped(found[0]), text)
+
+
+def shown(value: Any, limit: int = 60, start: int = 0) -> str:
+    """A value for a message: NULL, text in quotes, or else its repr. Only `limit` characters from `start` are kept."""
+    if value is None:
+        return "NULL"
+    text = plain(value)
+    part = text[start : start + limit]
+    before, after = "…" * (start > 0), "…" * (start + limit < len(text))
+    if isinstance(value, str):
+        return f'{before}"{visible(part)}"{after}' + f" ({len(text):,} characters)" * bool(before or after)
+    return before + visible(part).replace("\\\\", "\\") + after
+
+
+def plain(value: Any) -> str:
+    """The text that `shown` takes its part from."""
+    if isinstance(value, float) and value != value:
+        return "NaN"
+    return repr(value) if isinstance(value, bytes | dict | list) else str(value)
+
+
+def _escaped(character: str) -> str:
+    hidden = not character.isprintable() or unicodedata.category(character) in ("Mn", "Me") or _MERGING.match(character)
+    return character.encode("unicode_escape").decode() if hidden or character == "\\" else character
