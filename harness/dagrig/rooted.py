@@ -12,14 +12,12 @@ def real_path(root: str, path: str, *, follow: bool = True) -> str:
     The home folder, "~", and the working folder are both "/". `follow=False` leaves a link at the very end as it is.
     """
     ahead = path.split("/")[::-1]
-    if ahead[-1] == "~":
-        ahead.pop()
     here, links = root, 0
     while ahead:
         part = ahead.pop()
         if part == "..":
             here = here if here == root else here.rpartition("/")[0]
-        elif part not in ("", "."):
+        elif part not in ("", ".") and (part, here) != ("~", root):
             step = f"{here}/{part}"
             if (ahead or follow) and os.path.islink(step):  # noqa: PTH114 - text is ten times as fast
                 if (links := links + 1) > _MAX_LINKS:

@@ -1,6 +1,7 @@
 """What a backend hands to a service: one running server."""
 
 import secrets
+from collections.abc import Mapping
 from pathlib import Path
 
 Address = tuple[str, int]
@@ -32,3 +33,37 @@ class Server:
 
     def stop(self) -> None:
         """Leave nothing behind. Safe at any point, from any thread, and more than once."""
+
+
+class SshServer(Server):
+    """An SFTP server. Its files and keys lie in its folder, on either backend."""
+
+    @property
+    def root(self) -> Path:
+        return self.folder / "root"
+
+    @property
+    def keys(self) -> Path:
+        """Holds `host` and `client`, each with its `.pub`."""
+        return self.folder / "keys"
+
+    def set_logins(self, passwords: Mapping[str, str]) -> None:
+        """Accept these logins beside the administrator's, and no others."""
+        raise NotImplementedError
+
+    def drop_clients(self) -> None:
+        raise NotImplementedError
+
+    def _make_root_and_keys(self) -> None:
+        from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+        from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
+
+        self.root.mkdir()
+        self.keys.mkdir()
+        for name in "host", "client":
+            key = Ed25519PrivateKey.generate()
+            (self.keys / name).touch(0o600)
+            (self.keys / name).write_bytes(key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption()))
+            (self.keys / f"{name}.pub").write_bytes(
+                key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH)
+            )

@@ -57,8 +57,7 @@ class Service(ABC):
         host, port = self.address
         own = {"host": host, "port": port, "login": self.server.login, "password": self.server.password}
         own |= self._connection(fields)
-        extra = fields.get("extra") or {}
-        return own | fields | {"extra": own.get("extra", {}) | (json.loads(extra) if isinstance(extra, str) else extra)}
+        return own | fields | {"extra": own.get("extra", {}) | extra_of(fields)}
 
     def route(self, **fields: Any) -> Address:
         """Where an address written in a DAG leads now. Creates what `fields` name, as `connection` does."""
@@ -113,6 +112,15 @@ class Service(ABC):
 
     def _disconnect(self) -> None:  # noqa: B027
         """Close our own connections, without raising. The next use opens new ones."""
+
+
+def extra_of(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """A connection's `extra`, which may be given as a table or, as Airflow stores it, as JSON."""
+    extra = fields.get("extra") or {}
+    try:
+        return dict(json.loads(extra) if isinstance(extra, str) else extra)
+    except (TypeError, ValueError):
+        raise DagrigError("A connection's extra is a dict, or a JSON object as text.") from None
 
 
 def find_file(file: Path | str, root: Path) -> Path:

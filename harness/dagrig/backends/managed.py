@@ -1,0 +1,58 @@
+"""What real servers share: a workspace that the janitor can find, and a start that can be called off."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from threading import Event, Lock
+
+from dagrig.backends.server import Server
+from dagrig.errors import DagrigError
+from dagrig.workspace import Workspace
+
+START_LIMIT = 120  # seconds
+LOG_LINES = 25
+
+
+class ManagedServer(Server):
+    def __init__(self, kind: str, version: str, parent: Path | None = None) -> None:
+        super().__init__(kind)
+        self.version = version
+        self._workspace = Workspace(parent)
+        self.folder = self._workspace.path
+        self._stopping = Event()
+        self._busy = Lock()
+
+    def start(self) -> None:
+        with self._busy:
+            self._go_on()
+            self._start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._interrupt()
+        with self._busy:
+            self._stop()
+            self._workspace.close()
+
+    def _start(self) -> None:
+        raise NotImplementedError
+
+    def _stop(self) -> None:
+        raise NotImplementedError
+
+    def _interrupt(self) -> None:
+        """Hurry a start that is under way to its end."""
+
+    def _go_on(self) -> None:
+        if self._stopping.is_set():
+            raise DagrigError(f"The {self.kind} server was stopped while it started.")
+
+    def _await(self, ready: Callable[[], bool], every: float) -> None:
+        deadline = time.monotonic() + START_LIMIT
+        while not ready():
+            self._stopping.wait(every)
+            self._go_on()
+            if not self.running():
+                raise DagrigError(f"The {self.kind} server could not start. The end of its log:\n{self.log()}")
+            if time.monotonic() > deadline:
+                raise DagrigError(f"The {self.kind} server was not up in {START_LIMIT} s. Its log ends:\n{self.log()}")
