@@ -1,20 +1,27 @@
 """The names that DAGs made in tests need, on Airflow 2 and 3."""
 
+from datetime import UTC, datetime
+
 import airflow
+from airflow.timetables.interval import CronDataIntervalTimetable, DeltaDataIntervalTimetable
+from airflow.timetables.trigger import CronTriggerTimetable
 
 AIRFLOW_3 = not airflow.__version__.startswith("2.")
+START = datetime(2024, 1, 1, tzinfo=UTC)
 
 if AIRFLOW_3:
-    from airflow.sdk import DAG, Asset, Param, Variable, task, task_group
+    from airflow.providers.standard.operators.empty import EmptyOperator
+    from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
+    from airflow.sdk import DAG, Asset, BaseOperator, Param, Variable, task, task_group
 else:
     from airflow import DAG
     from airflow import Dataset as Asset
     from airflow.decorators import task, task_group
-    from airflow.models import Param, Variable
+    from airflow.models import BaseOperator, Param, Variable
+    from airflow.operators.empty import EmptyOperator
+    from airflow.operators.trigger_dagrun import TriggerDagRunOperator
 
 try:
     from airflow.sdk import BaseHook
 except ImportError:
     from airflow.hooks.base import BaseHook
-
-__all__ = ["AIRFLOW_3", "DAG", "Asset", "BaseHook", "Param", "Variable", "task", "task_group"]

@@ -4,6 +4,7 @@ import json
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +68,7 @@ class Settings:
     task_limit: float
     mongo_mock: bool = False
     stock: bool = False
+    now: datetime | None = None  # the moment that default logical dates are worked out from
 
     @classmethod
     def from_table(cls, root: Path, table: Mapping[str, Any]) -> "Settings":

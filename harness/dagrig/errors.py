@@ -9,6 +9,10 @@ class DagrigError(Exception):
     """Something the user can fix. The message names the cause and the remedy, and is shown with no traceback."""
 
 
+class Hang(AssertionError):
+    """A run was stopped because it would never have ended."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence naming the near matches, with a leading space, or nothing."""
     matches = get_close_matches(word, list(known), n=3)

@@ -1,1 +1,149 @@
-"""The pytest door."""
+"""The pytest door. It does nothing in a project without `[tool.dagrig]`, and little until a test asks for `rig`."""
+
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+from zlib import crc32
+
+import pytest
+
+from dagrig.config import BACKENDS, DEFAULT_VERSIONS, Settings, find_settings
+from dagrig.errors import DagrigError
+from dagrig.runner.tracebacks import is_library
+from dagrig.session import Session
+
+if TYPE_CHECKING:
+    from dagrig.rig import Rig
+
+_SESSION = pytest.StashKey[Session]()
+_PACKAGE = str(Path(__file__).parent)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("dagrig").addoption
+    add("--dagrig-backend", choices=BACKENDS, help="run the servers as local processes or in Docker")
+    add("--dagrig-versions", type=versions, default={}, metavar="postgres=13,mongo=7.0", help="server versions")
+    add("--dagrig-mongo", choices=("real", "mock"), default="real", help="mock puts mongomock behind MongoClient")
+    add("--dagrig-stock", action="store_true", help="turn off every speed-up that reaches into Airflow")
+    add("--dagrig-fuzz", choices=("default", "long"), default="default", help="long: 500 examples a test, not 25")
+    add("--dagrig-report", metavar="FILE.html", help="write a page that shows every run")
+    add("--dagrig-record", metavar="DIR", help="record what every run did, for `dagrig gate --compare`")
+    add("--dagrig-now", type=moment, metavar="TIME", help="work out default logical dates from this moment")
+    add("--dagrig-shard", type=shard, metavar="K/N", help="run only the K-th of N parts of the tests")
+
+
+def versions(text: str) -> dict[str, str]:
+    chosen = dict(pair.split("=") for pair in text.split(","))
+    if not chosen.keys() <= DEFAULT_VERSIONS.keys():
+        raise ValueError(text)
+    return chosen
+
+
+def moment(text: str) -> datetime:
+    parsed = datetime.fromisoformat(text)
+    return parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+
+
+def shard(text: str) -> tuple[int, int]:
+    part, parts = map(int, text.split("/"))
+    if not 1 <= part <= parts:
+        raise ValueError(text)
+    return part, parts
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """Before any conftest can import Airflow, and with it the user's own settings."""
+    plugins = early_config.invocation_params.plugins or ()
+    session = next((plugin for plugin in plugins if isinstance(plugin, Session)), None)
+    if session is None:
+        try:
+            if not (settings := _settings(early_config)):
+                return
+            session = Session(settings)
+        except DagrigError as error:
+            raise pytest.UsageError(str(error)) from None
+        early_config.add_cleanup(session.close)
+    session.home.expose_variables()
+    early_config.stash[_SESSION] = session
+
+
+def _settings(config: pytest.Config) -> Settings | None:
+    settings = find_settings(config.rootpath)
+    options = config.known_args_namespace
+    return settings and replace(
+        settings,
+        backend=options.dagrig_backend or settings.backend,
+        versions={**settings.versions, **options.dagrig_versions},
+        mongo_mock=options.dagrig_mongo == "mock",
+        stock=options.dagrig_stock,
+        now=options.dagrig_now,
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    for option, module in (("dagrig_report", "report.collector"), ("dagrig_record", "gate.recorder")):
+        if _SESSION in config.stash and (target := config.getoption(option)):
+            try:
+                import_module(f"dagrig.{module}").register(config, config.stash[_SESSION], target)
+            except DagrigError as error:
+                raise pytest.UsageError(str(error)) from None
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if chosen := config.getoption("dagrig_shard"):
+        others = {item for item in items if crc32(item.nodeid.encode()) % chosen[1] != chosen[0] - 1}
+        config.hook.pytest_deselected(items=list(others))
+        items[:] = [item for item in items if item not in others]
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    config = session.config
+    if _SESSION not in config.stash:
+        return
+    config.stash[_SESSION].home.enter()
+    tests = [item for item in session.items if isinstance(item, pytest.Function) and "rig" in item.fixturenames]
+    if tests and not config.option.collectonly:
+        if any(getattr(test.function, "is_hypothesis_test", False) for test in tests):
+            import_module("dagrig.fuzzing").register(config, config.stash[_SESSION])
+        import_module("dagrig.head_start").begin(config.stash[_SESSION], tests)
+
+
+@pytest.fixture
+def rig(request: pytest.FixtureRequest) -> Iterator["Rig"]:
+    """Runs DAGs against real, clean Postgres, MongoDB and SFTP servers."""
+    __tracebackhide__ = True
+    if _SESSION not in request.config.stash:
+        raise DagrigError("dagrig is off in this project. Run `dagrig init`, or add to pyproject.toml: [tool.dagrig]")
+    temporary = request.getfixturevalue("tmp_path_factory").getbasetemp()
+    with request.config.stash[_SESSION].rig(temporary) as rig:
+        yield rig
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
+    __tracebackhide__ = True
+    yield
+    if _SESSION in item.config.stash and (rig := item.config.stash[_SESSION].current_rig):
+        rig.assert_faults_fired()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
+    """An error of ours explains itself, so its traceback stops at the user's line."""
+    if (
+        call.excinfo
+        and isinstance(call.excinfo.value, DagrigError | AssertionError)
+        and not item.config.option.fulltrace
+    ):
+        entries = call.excinfo.traceback
+        if str(entries[-1].path).startswith(_PACKAGE):
+            first_of_ours = len(entries)
+            while first_of_ours and is_library(str(entries[first_of_ours - 1].path)):
+                first_of_ours -= 1
+            if first_of_ours:
+                call.excinfo.traceback = entries[:first_of_ours]
+            call.excinfo.value.__suppress_context__ = True

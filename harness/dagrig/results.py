@@ -1,9 +1,11 @@
 """What a run did. Times are on the run's virtual clock."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Literal
+
+from dagrig.errors import suggest
 
 Outcome = Literal["success", "failed", "skipped"]
 
@@ -74,6 +76,13 @@ class Task:
         return self.instances
 
 
+class Tasks(dict[str, Task]):
+    """A run's tasks by id, in dependency order."""
+
+    def __missing__(self, task_id: str) -> Task:
+        raise KeyError(f"This run has no task {task_id!r}.{suggest(task_id, self) or ' It has: ' + ', '.join(self)}")
+
+
 @dataclass
 class Run:
     """One DAG run. `state` is Airflow's own; `outcome` also counts a failure that a clean-up task hid."""
@@ -84,10 +93,11 @@ class Run:
     logical_date: datetime | None
     started: datetime
     elapsed: timedelta
-    tasks: Mapping[str, Task] = field(repr=False)  # in dependency order
+    tasks: Tasks = field(repr=False)
     events: list[Event] = field(default_factory=list, repr=False)
     warnings: list[str] = field(default_factory=list, repr=False)  # deprecations, as "Category: message"
     triggered: list["Run"] = field(default_factory=list, repr=False)  # runs that this one started
+    hints: list[str] = field(default_factory=list, repr=False)  # likely causes of a failure, with their remedies
 
     @property
     def instances(self) -> list[Task]:

@@ -1,0 +1,37 @@
+"""Starts the servers that the collected tests name, and imports Airflow meanwhile."""
+
+import inspect
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from types import CodeType
+
+import pytest
+
+from dagrig.errors import DagrigError
+from dagrig.session import Session
+
+_SERVERS = ("postgres", "mongo", "sftp")
+_NEED_AIRFLOW = {"run", "assert_idempotent", "dags"}
+
+
+def begin(session: Session, tests: Iterable[pytest.Function]) -> None:
+    """Only a guess from the tests' code: whatever it misses starts when it is needed, and says then if it cannot."""
+    functions = {function for test in tests for function in _functions_of(test)}
+    names = {name for function in functions for name in _names_in(inspect.unwrap(function).__code__)}
+    with suppress(DagrigError):
+        session.pool.prestart(kind for kind in _SERVERS if kind in names)
+        if names & _NEED_AIRFLOW:
+            session.runtime  # noqa: B018 - made on first use
+
+
+def _functions_of(test: pytest.Function) -> Iterator[object]:
+    yield test.function
+    for definitions in test._fixtureinfo.name2fixturedefs.values():
+        yield from (definition.func for definition in definitions if "rig" in definition.argnames)
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)

@@ -1,0 +1,70 @@
+"""The message for a run that did not end as expected."""
+
+from datetime import timedelta
+from pathlib import Path
+from textwrap import indent
+
+from dagrig.results import Run, Task
+from dagrig.runner.tracebacks import format_error
+
+_MOST_TASKS = 30
+_LOG_LINES = 12
+
+
+def describe(run: Run, root: Path, expect: str = "success") -> str:
+    """Each task's state; then, for the first failure, its traceback, rendered fields and the end of its log."""
+    hidden = " (Airflow calls the run a success, because its last task passed)" * (
+        run.state == "success" != run.outcome
+    )
+    verdict = {"failed": f"failed{hidden}", "success": "succeeded", "skipped": "skipped every task"}[run.outcome]
+    title = f"{run.dag_id} {verdict}" + (f", but expect={expect!r}" if expect != "success" else "")
+    parts = [title, _states(run.instances)]
+    failures = [task for task in run.instances if task.state == "failed"]
+    if failures:
+        parts += _failure(min(failures, key=lambda task: task.ended or run.started), root)
+    parts += dict.fromkeys(run.hints)
+    parts += [f"It triggered {describe(other, root)}" for other in run.triggered if other.outcome == "failed"][:1]
+    return "\n\n".join(filter(None, parts))
+
+
+def _states(tasks: list[Task]) -> str:
+    kept = {id(task) for task in sorted(tasks, key=lambda task: task.state != "failed")[:_MOST_TASKS]}
+    shown = [task for task in tasks if id(task) in kept]
+    width = max((len(task.name) for task in shown), default=0)
+    lines = []
+    for task in shown:
+        took = timedelta(seconds=int(task.elapsed.total_seconds()))
+        notes = [f"{task.tries} tries"] * (task.tries > 1) + [f"after {took}"] * bool(took)
+        lines.append(f"  {task.name:{width}}  {task.state or 'not run':15} {', '.join(notes)}".rstrip())
+    if len(tasks) > len(shown):
+        lines.append(f"  and {len(tasks) - len(shown)} more")
+    return "\n".join(lines)
+
+
+def _failure(task: Task, root: Path) -> list[str]:
+    error = format_error(task.error, root) if task.error else "It was marked as failed."
+    fields = [f"{name} = {_cut(repr(value))}" for name, value in task.rendered.items() if _is_set(value)]
+    log = [_cut(line) for line in _without_tracebacks(task.log)[-_LOG_LINES:]]
+    return [
+        f"{task.name} ({task.operator}):\n{indent(error, '  ')}",
+        "Rendered fields:\n" + indent("\n".join(fields), "  ") if fields else "",
+        "End of its log:\n" + indent("\n".join(log), "  ") if log else "",
+    ]
+
+
+def _is_set(value: object) -> bool:
+    return value is not None and not (isinstance(value, dict | list | tuple) and not value)
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= 400 else text[:400] + "…"
+
+
+def _without_tracebacks(log: str) -> list[str]:
+    """Airflow's own log of the error repeats, at length, what stands above."""
+    lines, skipping = [], False
+    for line in log.splitlines():
+        skipping = "Task failed with exception" in line or (skipping and not line.startswith("["))
+        if not skipping:
+            lines.append(line)
+    return lines

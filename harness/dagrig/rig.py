@@ -1,0 +1,228 @@
+"""What a test holds."""
+
+from collections.abc import Callable, Iterable, Mapping, MutableMapping
+from datetime import date, timedelta
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+from typing import TYPE_CHECKING, Any, cast, get_args
+
+from dagrig.config import Binding, kind_of
+from dagrig.errors import DagrigError, suggest
+from dagrig.report.failure import describe
+from dagrig.report.masking import is_sensitive
+from dagrig.results import Outcome, Run
+from dagrig.sandbox.sandbox import Sandbox
+
+if TYPE_CHECKING:
+    from dagrig.runner.dags import Dags
+    from dagrig.runner.deployment import Deployment
+    from dagrig.sandbox.files import Files
+    from dagrig.services.http import Http
+    from dagrig.services.mongo import Mongo
+    from dagrig.services.postgres import Postgres
+    from dagrig.services.sftp import Sftp
+    from dagrig.session import Session
+
+
+class Rig:
+    """Runs DAGs against servers that start when first needed, and that are clean at the start of every test."""
+
+    def __init__(self, session: "Session", tmp_path: Path | None = None) -> None:
+        # Told of each "connection" or "variable" that DAG code asks for and the settings lack.
+        self.on_missing: Callable[[str, str], object] | None = None
+        self._session = session
+        self._settings = session.settings
+        self._bindings = dict(self._settings.connections)
+        self._routes = list(self._settings.hosts.values())
+        self._stubs: dict[str, Any] = {}
+        self._reported_faults: set[str] = set()
+        workspace = session.workspace.path
+        folder = Path(mkdtemp(prefix="test-", dir=workspace))
+        own = [workspace, tmp_path] if tmp_path else [workspace]
+        self._sandbox = Sandbox(self._settings, folder, session.pool, session.clock, own=own)
+
+    @property
+    def postgres(self) -> "Postgres":
+        return cast("Postgres", self.service("postgres"))
+
+    @property
+    def mongo(self) -> "Mongo":
+        return cast("Mongo", self.service("mongo"))
+
+    @property
+    def sftp(self) -> "Sftp":
+        return cast("Sftp", self.service("sftp"))
+
+    @property
+    def files(self) -> "Files":
+        """The DAG's local disk."""
+        return self._sandbox.files
+
+    @property
+    def http(self) -> "Http":
+        return self._sandbox.http
+
+    def service(self, name: str) -> Any:
+        """A service by name. "sftp:partner" is a second SFTP server, independent of "sftp"."""
+        kind_of(name)
+        return self._sandbox.service(name)
+
+    @property
+    def services(self) -> Mapping[str, Any]:
+        """The services that this test has used so far."""
+        return self._sandbox.services
+
+    @property
+    def dags(self) -> "Dags":
+        """The project's DAGs by id. Reading all of them fails with every import error."""
+        return self._airflow.dags
+
+    @property
+    def variables(self) -> MutableMapping[str, Any]:
+        return self._airflow.variables
+
+    def connect(self, conn_id: str, service: Any = None, **overrides: Any) -> None:
+        """Bind a connection id to a service. With no service, the overrides are the whole connection."""
+        self._bindings[conn_id] = Binding.checked(_name_of(service), overrides, f"rig.connect({conn_id!r})")
+        self._reimport()
+
+    def route(self, address: str, service: Any, **overrides: Any) -> None:
+        """Lead a "host:port" that is written in DAG code to a service, creating the user and database named."""
+        binding = Binding.checked(_name_of(service), overrides, f"rig.route({address!r})")
+        self._sandbox.route(address, binding)
+        self._routes.append(binding)
+        self._reimport()
+
+    def stub(self, task_id: str, returns: Any = None) -> None:
+        """Replace the tasks that match an id, or a pattern such as "notify_*", with one that returns a value."""
+        self._stubs[task_id] = returns
+
+    def after(self, delay: timedelta, action: Callable[[], object]) -> None:
+        """Call `action` when the next run's clock reaches `delay`."""
+        if not isinstance(delay, timedelta) or delay < timedelta() or not callable(action):
+            raise DagrigError(
+                "rig.after takes a delay and a function, as in rig.after(timedelta(hours=1), lambda: ...)."
+            )
+        self._session.clock.after(delay, action, label="rig.after")
+
+    def run(
+        self,
+        dag: Any,
+        logical_date: str | date | None = None,
+        conf: Mapping[str, Any] | None = None,
+        tasks: Iterable[str] | None = None,
+        expect: Outcome | None = "success",
+    ) -> Run:
+        """Run a DAG, by id or as an object, and fail unless its outcome is `expect`. None accepts any outcome."""
+        __tracebackhide__ = True
+        outcomes = get_args(Outcome)
+        if expect is not None and expect not in outcomes:
+            raise DagrigError(
+                f"expect is one of {', '.join(outcomes)}, not {expect!r}.{suggest(str(expect), outcomes)}"
+            )
+        observers = self._session.observers
+        for observer in observers:
+            observer.before_run(self)
+        try:
+            run = self._airflow.run(dag, logical_date, conf, tasks, self._stubs)
+        except Exception:
+            self._sandbox.raise_refusals()  # the likelier cause
+            raise
+        finally:
+            self._session.clock.forget()
+        for observer in observers:
+            observer.after_run(self, run)
+        self._sandbox.raise_refusals()
+        if expect is not None and run.outcome != expect:
+            raise AssertionError(describe(run, self._settings.root, expect))
+        self.assert_faults_fired()
+        return run
+
+    def assert_idempotent(self, dag: Any, logical_date: str | date | None = None, **options: Any) -> Run:
+        """Run twice for one date, and fail with what the second run changed. Takes the arguments of `run`."""
+        __tracebackhide__ = True
+        from dagrig.data.changes import changes
+        from dagrig.data.changes import describe as describe_changes
+        from dagrig.data.snapshot import Snapshot
+
+        def snapshot() -> Snapshot:
+            stored = {name: service.datasets() for name, service in self.services.items() if kind_of(name) != "http"}
+            return Snapshot.take(stored, Path(folder))
+
+        with TemporaryDirectory(dir=self._session.workspace.path) as folder:
+            first = self.run(dag, logical_date, **options)
+            before = snapshot()
+            second = self.run(dag, first.logical_date, **options)
+            if changed := changes(before, snapshot()):
+                raise AssertionError(f"A second run of {first.dag_id} changed the data:\n{describe_changes(changed)}")
+        return second
+
+    def assert_faults_fired(self) -> None:
+        """Runs after each `run` and at the end of the test."""
+        __tracebackhide__ = True
+        unfired = [fault for fault in self._session.pool.unfired() if fault not in self._reported_faults]
+        self._reported_faults.update(unfired)
+        if unfired:
+            raise AssertionError("\n".join(["A fault never fired, so this test proved nothing about it:", *unfired]))
+
+    def checkpoint(self) -> Callable[[], None]:
+        """What puts everything back as it is now, any number of times."""
+        pool = self._session.pool
+        bindings, stubs, used = dict(self._bindings), dict(self._stubs), set(pool.used)
+        parts = [self._airflow, self._sandbox, self._session.clock, *pool.used.values()]
+        restores = [part.checkpoint() for part in parts]
+
+        def restore() -> None:
+            self._bindings.clear()
+            self._bindings.update(bindings)
+            self._stubs = dict(stubs)
+            self._reported_faults.clear()
+            for name in pool.used.keys() - used:
+                pool.used[name].reset()
+            for restore_part in restores:
+                restore_part()
+
+        return restore
+
+    def secrets(self) -> set[str]:
+        """The passwords and keys of this test."""
+        fields = [binding.fields for binding in (*self._bindings.values(), *self._routes)]
+        given = {str(own["password"]) for own in fields if own.get("password") not in (None, own.get("login"))}
+        named = {**self._settings.env, **(self.variables if "_airflow" in vars(self) else self._settings.variables)}
+        generated = {secret for service in self.services.values() for secret in service.secrets()}
+        return given | generated | {value for name, value in named.items() if is_sensitive(name)}
+
+    def close(self) -> None:
+        try:
+            if "_airflow" in vars(self):
+                self._airflow.close()
+            self._sandbox.close()
+        finally:
+            self._session.clock.forget()
+            self._session.pool.release()
+
+    @cached_property
+    def _airflow(self) -> "Deployment":
+        runtime = self._session.runtime  # before anything imports Airflow
+        from dagrig.runner.deployment import Deployment
+
+        def import_failed(dag_id: str, error: BaseException) -> None:
+            for observer in self._session.observers:
+                observer.import_failed(self, dag_id, error)
+
+        def missing(kind: str, key: str) -> None:
+            if self.on_missing:
+                self.on_missing(kind, key)
+
+        session = self._session
+        return Deployment(runtime, session.clock, session.pool, self._sandbox, self._bindings, import_failed, missing)
+
+    def _reimport(self) -> None:
+        if "_airflow" in vars(self):
+            self.dags.forget()
+
+
+def _name_of(service: Any) -> str | None:
+    """A service is given by name, or as the object itself."""
+    return service if service is None or isinstance(service, str) else str(service.name)

@@ -1,0 +1,84 @@
+"""Airflow's metadata database: migrated once for each Airflow version, then copied. Imports no Airflow."""
+
+import os
+import sqlite3
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import closing, suppress
+from hashlib import sha256
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from dagrig.cache import cache_folder
+from dagrig.errors import DagrigError
+from dagrig.runner.home import variables_for
+
+_SHAPE_THE_SCHEMA = ("apache-airflow", "apache-airflow-core", "apache-airflow-providers-fab", "sqlalchemy")
+
+
+class Database:
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._empty = _migrated()
+
+    def reset(self) -> None:
+        self._write(self._empty)
+
+    def checkpoint(self) -> Callable[[], None]:
+        with closing(sqlite3.connect(self._file)) as live:
+            image = _image_of(live)
+        return lambda: self._write(image)
+
+    def _write(self, image: bytes) -> None:
+        # Through SQLite, so that Airflow's open connections see the change.
+        with closing(sqlite3.connect(":memory:")) as source, closing(sqlite3.connect(self._file)) as live:
+            source.deserialize(image)
+            live.execute("PRAGMA synchronous = OFF")
+            source.backup(live)
+
+
+def _migrated() -> bytes:
+    versions = []
+    for name in _SHAPE_THE_SCHEMA:
+        with suppress(PackageNotFoundError):
+            versions.append(version(name))
+    file = cache_folder("airflow") / f"{'_'.join(versions)}.db"
+    if image := _read_checked(file):
+        return image
+
+    from filelock import FileLock
+
+    with FileLock(file.with_suffix(".lock")):
+        if not (image := _read_checked(file)):
+            image = _migrate(file.parent)
+            file.write_bytes(sha256(image).digest() + image)
+    return image
+
+
+def _read_checked(file: Path) -> bytes | None:
+    """The file starts with its checksum, so a half-written or damaged one is made again."""
+    content = file.read_bytes() if file.exists() else b""
+    return content[32:] if content[:32] == sha256(content[32:]).digest() else None
+
+
+def _migrate(scratch: Path) -> bytes:
+    with TemporaryDirectory(dir=scratch) as home:
+        file = Path(home, "airflow.db")
+        options = {"database.sql_alchemy_conn": f"sqlite:///{file}", "database.load_default_connections": "False"}
+        options |= {"core.load_examples": "False"}
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")}
+        environment |= variables_for(options) | {"AIRFLOW_HOME": home}
+        command = [sys.executable, "-m", "airflow", "db", "migrate"]
+        result = subprocess.run(command, env=environment, cwd=home, capture_output=True, text=True)
+        if result.returncode:
+            ending = "\n".join(result.stderr.splitlines()[-15:])
+            raise DagrigError(f"This Airflow cannot set up its own database. Run `dagrig doctor`.\n{ending}")
+        with closing(sqlite3.connect(file)) as connection:
+            return _image_of(connection)
+
+
+def _image_of(connection: sqlite3.Connection) -> bytes:
+    image = connection.serialize()
+    return image[:18] + b"\1\1" + image[20:]  # SQLite cannot load an image that is marked as using a write-ahead log

@@ -1,0 +1,43 @@
+"""Reaching into Airflow, with a clear error when it no longer looks as expected."""
+
+from collections.abc import Callable
+from functools import wraps
+from importlib.metadata import version
+from pkgutil import resolve_name
+from typing import Any
+
+from dagrig.errors import DagrigError
+
+VERSION = version("apache-airflow")
+AIRFLOW_2 = VERSION.startswith("2.")
+
+
+class Unsupported(DagrigError):
+    def __init__(self, missing: str) -> None:
+        super().__init__(
+            f"dagrig cannot work with Airflow {VERSION}, which has no {missing}. "
+            "Upgrade pytest-dagrig, or use an Airflow from 2.11 to 3.4."
+        )
+
+
+def find(*places: str) -> Any:
+    """The first of these "module:name" that this Airflow has. List the newest first: old homes often warn."""
+    for place in places:
+        try:
+            return resolve_name(place)
+        except (ImportError, AttributeError) as error:
+            cause = error
+    raise Unsupported(f"{places[0]} ({cause})")
+
+
+def patch(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
+    """Have `replacement` called instead, with the original as its first argument."""
+    if not hasattr(owner, name):
+        raise Unsupported(f"{owner.__name__}.{name}")
+    original = getattr(owner, name)
+
+    @wraps(original)
+    def patched(*args: Any, **kwargs: Any) -> Any:
+        return replacement(original, *args, **kwargs)
+
+    setattr(owner, name, patched)

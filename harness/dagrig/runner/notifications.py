@@ -1,0 +1,26 @@
+"""Airflow's e-mail, and its providers' notifiers, write a line in the task's log and send nothing."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from dagrig.runner.internals import find, patch
+
+log = logging.getLogger("dagrig")
+
+
+def install() -> None:
+    notifier = find("airflow.sdk.bases.notifier:BaseNotifier", "airflow.notifications.basenotifier:BaseNotifier")
+    patch(notifier, "__call__", _hold_notification)
+
+
+def hold_email(to: Any, subject: str, *args: Any, **kwargs: Any) -> None:
+    log.info("E-mail to %s not sent: %s", to, subject)
+
+
+def _hold_notification(call: Callable[..., None], notifier: Any, *args: Any) -> None:
+    # A notifier that the project wrote is code under test, and runs.
+    if type(notifier).notify.__module__.startswith("airflow.providers."):
+        log.info("%s not sent", type(notifier).__name__)
+    else:
+        call(notifier, *args)

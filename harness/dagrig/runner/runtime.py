@@ -1,0 +1,81 @@
+"""Airflow itself: imported, checked and patched once in a process."""
+
+import asyncio
+import atexit
+import logging
+import sys
+import warnings
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from dagrig.errors import DagrigError
+from dagrig.runner.database import Database
+from dagrig.runner.home import Home
+from dagrig.runner.logs import Output
+from dagrig.sandbox import clock_functions
+from dagrig.sandbox import sandbox as sandbox_module
+
+if TYPE_CHECKING:
+    from dagrig.runner.sources import Sources
+
+DEPLOYED_HOME = "/opt/airflow"  # what DAG code is told; the sandbox leads it to the test's own folder
+
+
+class Runtime:
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        clock_functions.install()
+        clock_functions.install_for_asyncio()
+        sandbox_module.install()
+        self.database = Database(home.database)
+        self.database.reset()
+        self.output = Output(home.folder / "output.log")
+        self._import_airflow()
+
+    @cached_property
+    def sources(self) -> "Sources":
+        from dagrig.runner.sources import Sources
+
+        return Sources(self.home.settings.dags)
+
+    def warm_up(self) -> None:
+        pass
+
+    def close(self) -> None:
+        from airflow import settings
+
+        # Airflow's own clean-up at exit closes async connections outside a loop, and prints a traceback.
+        atexit.unregister(settings.dispose_orm)
+        settings.engine.dispose()
+        if engine := getattr(settings, "async_engine", None):
+            asyncio.run(engine.dispose())
+        self.output.close_file()
+
+    def _import_airflow(self) -> None:
+        root = logging.getLogger()
+        handlers, level, show_warning = root.handlers[:], root.level, warnings.showwarning
+        with self.output.capturing(), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            from airflow import configuration, settings
+
+            if self.home.database_url != settings.SQL_ALCHEMY_CONN:
+                raise DagrigError(
+                    "Airflow was imported with a metadata database that is not dagrig's, so nothing was run. "
+                    "Remove the conftest lines, or disable the pytest plugin (-p no:NAME), that set it up."
+                )
+            settings.AIRFLOW_HOME = configuration.AIRFLOW_HOME = DEPLOYED_HOME
+
+            from dagrig.runner import attempt, connections, notifications, scheduler, speed, versions
+
+            for module in (versions, connections, notifications, scheduler, attempt):
+                module.install()
+            if not self.home.settings.stock:
+                speed.install()
+            if "structlog" in sys.modules:
+                self.output.take_over_structlog()
+        # Airflow sends all logging and warnings to standard output when it is imported.
+        root.handlers, warnings.showwarning = handlers, show_warning
+        root.setLevel(level)
+        for name in ("airflow.task", "airflow.processor"):
+            logging.getLogger(name).handlers.clear()
+            logging.getLogger(name).propagate = True

@@ -1,0 +1,101 @@
+"""One `rig.run`: the DAG's run, and those that it triggers, on one clock."""
+
+import traceback
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from fnmatch import fnmatchcase
+from typing import Any
+
+from airflow.models.dagrun import DagRun
+from airflow.utils.session import create_session
+from sqlalchemy import select
+
+from dagrig.errors import DagrigError, Hang
+from dagrig.results import Run
+from dagrig.runner import versions
+from dagrig.runner.dates import Dates
+from dagrig.runner.isolation import Process
+from dagrig.runner.scheduler import Scheduler
+from dagrig.runner.tracebacks import users_frames
+from dagrig.sandbox.clock import Clock, EndlessWait
+from dagrig.sandbox.clock_fiber import Fiber
+from dagrig.sandbox.clock_watchdog import Watchdog
+
+MOST_TRIGGERED_RUNS = 200
+
+
+class Simulation:
+    def __init__(
+        self,
+        clock: Clock,
+        process: Process,
+        watchdog: Watchdog,
+        stubs: Mapping[str, Any],
+        find_dag: Callable[[str], Any],
+    ) -> None:
+        self.clock = clock
+        self.process = process
+        self.watchdog = watchdog
+        self.hints: list[str] = []
+        self._stubs = stubs
+        self._find_dag = find_dag
+        self._registered: dict[str, Any] = {}
+        self._triggered = 0
+
+    def run(self, dag: Any, dates: Dates, conf: Any, around_action: Callable[[], Any]) -> Run:
+        self._registered[dag.dag_id] = dag
+        versions.register(dag)
+        runs: list[Run] = []
+        self.clock.run(
+            dates.start, lambda: Scheduler(self, dag, dates, conf).start(runs.append), self.watchdog, around_action
+        )
+        (run,) = runs
+        run.events = sorted([*run.events, *self.clock.events], key=lambda event: event.start)
+        run.hints = self.hints
+        return run
+
+    def stub_for(self, task_id: str) -> tuple[Any] | None:
+        """The latest stub that matches."""
+        return next(
+            ((value,) for pattern, value in reversed([*self._stubs.items()]) if fnmatchcase(task_id, pattern)), None
+        )
+
+    def expect_trigger(self, dag_id: str, parent: Scheduler) -> None:
+        """A task is about to trigger this DAG. When that task next waits or ends, start the runs that it queued."""
+        if dag_id not in self._registered:
+            try:
+                self._registered[dag_id] = self._find_dag(dag_id)
+            except DagrigError as error:  # the task then fails, as it would in production
+                self.hints.append(str(error))
+                return
+            versions.register(self._registered[dag_id])
+
+        def start_queued() -> None:
+            with self.process.owned(None, len), create_session() as session:
+                for dag_run in session.scalars(select(DagRun).filter_by(dag_id=dag_id, state="queued")).all():
+                    self._triggered += 1
+                    if self._triggered > MOST_TRIGGERED_RUNS:
+                        raise Hang(
+                            f"More than {MOST_TRIGGERED_RUNS} runs were triggered, the last of {dag_id!r}. "
+                            "If the DAGs trigger each other for ever, replace a triggering task with rig.stub."
+                        )
+                    dag_run.state = "running"
+                    Scheduler(self, self._registered[dag_id], dag_run.id).start(parent.triggered.append)
+
+        self.clock.spawn(Fiber(start_queued, nullcontext))
+
+    def hang(self, who: str, error: BaseException, log: str) -> Hang:
+        if isinstance(error, EndlessWait):
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = [f"{who} waits for something that can never happen, and has no timeout."]
+        else:
+            frames = self.watchdog.stack
+            lines = [
+                f"{who} was stopped after {self.watchdog.limit:g} s of real time. "
+                "If it needs longer, raise task_limit in [tool.dagrig].",
+                self.watchdog.locks,
+            ]
+        lines.append("It was at:\n" + "".join(traceback.format_list(users_frames(frames))).rstrip())
+        if ending := log.splitlines()[-5:]:
+            lines += ["The end of its log:", *(f"  {line}" for line in ending)]
+        return Hang("\n".join(filter(None, lines)))

@@ -1,0 +1,50 @@
+"""The files in the DAG folder that Airflow would import, searched as text."""
+
+import re
+from pathlib import Path
+
+from airflow.configuration import conf
+
+from dagrig.errors import DagrigError
+from dagrig.runner.internals import find
+
+
+class Sources:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._texts: dict[Path, bytes] | None = None
+        self._mentions: dict[str, list[Path]] = {}
+
+    def paths(self) -> list[Path]:
+        return list(self._read())
+
+    def mentioning(self, dag_id: str) -> list[Path]:
+        if dag_id not in self._mentions:
+            name = re.escape(dag_id.encode())
+            mention = re.compile(rb"""["']%s["']|def %s\(""" % (name, name))
+            texts = self._read().items()
+            self._mentions[dag_id] = [path for path, text in texts if path.stem == dag_id or mention.search(text)]
+        return self._mentions[dag_id]
+
+    def found(self, dag_id: str, path: Path) -> None:
+        self._mentions[dag_id] = [path]
+
+    def _read(self) -> dict[Path, bytes]:
+        if self._texts is None:
+            if not self._folder.is_dir():
+                raise DagrigError(
+                    f'There is no folder {self._folder}. Name the DAGs\' folder in [tool.dagrig]: dags = "their/folder"'
+                )
+            walk = find(
+                "airflow._shared.module_loading.file_discovery:find_path_from_directory",
+                "airflow.utils.file:find_path_from_directory",
+            )
+            found = walk(self._folder, ".airflowignore", conf.get("core", "dag_ignore_file_syntax"))
+            texts = {path: path.read_bytes() for path in sorted(map(Path, found)) if path.suffix == ".py"}
+            safe_mode = conf.getboolean("core", "dag_discovery_safe_mode")
+            self._texts = {path: text for path, text in texts.items() if not safe_mode or _may_hold_dags(text.lower())}
+        return self._texts
+
+
+def _may_hold_dags(text: bytes) -> bool:
+    return b"airflow" in text and (b"dag" in text or b"asset" in text)

@@ -1,0 +1,71 @@
+"""One line of work on the virtual clock: a task's try, or a DAG run's scheduling."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+
+from greenlet import greenlet
+
+from dagrig.sandbox.clock_functions import real_monotonic, real_sleep
+
+
+class Stopped(BaseException):
+    """Unwinds a fiber whose run has ended."""
+
+
+@dataclass(eq=False)
+class Deadline:
+    moment: float  # on `time.time()`
+    expire: Callable[[], object]
+
+
+class Fiber:
+    def __init__(
+        self,
+        work: Callable[[], object],
+        set_aside: Callable[[], AbstractContextManager[object]],
+        on_wait: Callable[[timedelta, timedelta], object] = lambda start, end: None,
+    ) -> None:
+        self.greenlet = greenlet(self._work)
+        self.work = work
+        self.set_aside = set_aside  # hides this fiber's process-wide state while others run
+        self.on_wait = on_wait
+        self.due = self.wake = math.inf  # its next turn, in logical and in visible seconds
+        self.order = 0
+        self.slept_at = (0.0, 0.0)  # logical, visible
+        self.interval = 0.0
+        self.waits = 0
+        # Set while its pokes change nothing and can only succeed after someone else has acted: how long it may skip them.
+        self.idle_for: float | None = None
+        self.idle = False
+        self.has_timeout = False
+        self.deadlines: list[Deadline] = []
+        self.background: list[Callable[[], bool]] = []  # for each thread or child that it started: is it still busy?
+        self.real_seconds = 0.0
+        self.stopping = False
+
+    def next_deadline(self) -> Deadline | None:
+        return min(self.deadlines, key=lambda deadline: deadline.moment, default=None)
+
+    def check_deadlines(self) -> None:
+        deadline = self.next_deadline()
+        if deadline and deadline.moment <= time.time():
+            deadline.moment = math.inf
+            deadline.expire()
+
+    def wait_for_background_work(self, seconds: float) -> None:
+        """Threads and children live in real time, so a sleep that may be waiting for them does too."""
+        end = real_monotonic() + seconds
+        while self.background and (left := end - real_monotonic()) > 0:
+            if self.background[-1]():
+                real_sleep(min(left, 0.01))
+            else:
+                self.background.pop()
+
+    def _work(self) -> None:
+        with suppress(Stopped):
+            if not self.stopping:
+                self.work()
