@@ -1,0 +1,169 @@
+"""Where each host and port that DAG code names leads."""
+
+import os
+import re
+import socket
+import stat
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from threading import RLock
+
+from dagrig.config import Binding, Settings, kind_of
+from dagrig.errors import DagrigError
+from dagrig.sandbox.hooks.sockets import LOOPBACK
+from dagrig.sandbox.hooks.state import process
+from dagrig.sandbox.refusals import Refusals
+from dagrig.services.http import Http
+from dagrig.services.pool import Pool
+
+Address = tuple[str, int]
+
+ALIAS = re.compile(r"[a-z0-9-]+\.dagrig\.localhost")
+_USUAL_PORTS = {"postgres": (5432,), "mongo": (27017,), "sftp": (22,), "http": (80, 443)}
+_THIS_MACHINE = ("localhost", LOOPBACK, "::1", "0.0.0.0", "::", "", f"::ffff:{LOOPBACK}")
+_ADDRESS = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.*-]+))(?::(\d{1,5}))?")
+
+
+class Addresses:
+    """In order: a route, a URL that is served, the test's own servers and listeners, `allow`. All else is refused."""
+
+    def __init__(self, settings: Settings, pool: Pool, web: Callable[[str], Http], refusals: Refusals) -> None:
+        self.routes: dict[Address, Binding] = {}
+        self.sites: dict[str, Http] = {}
+        self.allowed = [_split(entry, "[tool.dagrig] allow") for entry in settings.allow if entry[:1] not in "/$"]
+        self.lock = RLock()  # drivers dial from threads of their own, and the pool is not made for that
+        self._sockets = [entry for entry in settings.allow if entry.startswith("/")]
+        self._pool, self._web, self._refusals = pool, web, refusals
+        for address, binding in settings.hosts.items():
+            self.route(address, binding, "[tool.dagrig.hosts]")
+
+    def route(self, address: str, binding: Binding, where: str = "rig.route") -> None:
+        host, port = _split(address, where)
+        kind = kind_of(binding.service or "", where)
+        if kind not in _USUAL_PORTS:
+            raise DagrigError(f'{where}: "{address}" cannot lead to {kind}. Name one of {", ".join(_USUAL_PORTS)}.')
+        self.routes |= {(host, port): binding for port in ([port] if port else _USUAL_PORTS[kind])}
+
+    def alias(self, service: str, port: int) -> str:
+        """A host name for a connection's server, which leads there with the connection's port and without."""
+        host = f"{re.sub('[^a-z0-9]+', '-', service.lower())}.dagrig.localhost"
+        binding = Binding(service)
+        self.routes |= {(host, port): binding for port in (port, *_USUAL_PORTS[kind_of(service)])}
+        return host
+
+    def resolve(self, host: str, port: int) -> Address:
+        name = canonical(host)
+        if process.visit and (site := self._site_at(name, port)):
+            site.hosts = site.hosts | {host.lower(), *([LOOPBACK, name] if name == "localhost" else [])}
+            with self.lock:
+                return site.address
+        if process.visit and (found := self._steer(name, port)):
+            return found
+        if self.is_allowed(name, port) or (name == "localhost" and port in own_listeners()):
+            return host, port
+        raise self._refusals.add("address", _joined(host, port))
+
+    def resolve_socket(self, path: str, real: str) -> str:
+        """A Unix socket's real path."""
+        listeners = own_listeners()
+        for candidate in real, path:
+            if candidate in listeners or any(
+                candidate == entry or candidate.startswith(f"{entry}/") for entry in self._sockets
+            ):
+                return candidate
+        raise self._refusals.add("socket", path.replace("\0", "@"))
+
+    def look_up(self, host: str, port: int | None) -> bool:
+        name = canonical(host)
+        if name == "localhost":
+            return True
+        if any(name == known for known, _ in [*self.routes, *self._served()]):
+            return False
+        if self.is_allowed(name, port):
+            return True
+        raise self._refusals.add("address", _joined(host, port))
+
+    def is_allowed(self, name: str, port: int | None) -> bool:
+        return any(fnmatchcase(name, host) and (not port or only in (None, port)) for host, only in self.allowed)
+
+    def server_ports(self) -> set[int]:
+        """The ports of the test's servers that are up."""
+        with self.lock:
+            return {service.address[1] for service in [*self._pool.used.values(), *self.sites.values()]}
+
+    def _site_at(self, name: str, port: int) -> Http | None:
+        if (binding := self.routes.get((name, port))) and binding.service:
+            return self._web(binding.service) if kind_of(binding.service) == "http" else None
+        return self._served().get((name, port))
+
+    def _steer(self, name: str, port: int) -> Address | None:
+        with self.lock:
+            if binding := self.routes.get((name, port)):
+                return self._follow(binding, (name, port))
+            for service in list(self._pool.used.values()):
+                own = [service.address, service.server.address, service.fixed_address]
+                if any(address and (canonical(address[0]), address[1]) == (name, port) for address in own):
+                    return service.address
+        return None
+
+    def _follow(self, binding: Binding, written: Address) -> Address:
+        assert binding.service
+        service = self._pool.get(binding.service)
+        if not service.server.real:  # a mock has no socket
+            raise self._refusals.add("address", _joined(*written))
+        if ALIAS.fullmatch(written[0]):
+            return service.address
+        address = service.route(**binding.fields)
+        return written if address == service.address and written == service.fixed_address else address
+
+    def _served(self) -> Mapping[Address, Http]:
+        return {(canonical(host), port): site for site in list(self.sites.values()) for host, port in site.origins}
+
+
+def canonical(host: str) -> str:
+    host = host.lower().removesuffix(".")
+    return "localhost" if host in _THIS_MACHINE else host
+
+
+def own_listeners() -> set[int | str]:
+    """The ports and Unix socket paths on which this very process listens."""
+    return set(_listeners())
+
+
+def _listeners() -> Iterator[int | str]:
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        with suppress(OSError):
+            if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+                yield from _listening(descriptor)
+
+
+def _listening(descriptor: int) -> Iterator[int | str]:
+    """A socket that is bound and has no peer: macOS does not tell whether one listens."""
+    blocking = os.get_blocking(descriptor)
+    sock = socket.socket(fileno=descriptor)
+    try:
+        os.set_blocking(descriptor, blocking)  # a default timeout would have changed it
+        with suppress(OSError):
+            sock.getpeername()
+            return
+        if sock.family == socket.AF_UNIX:
+            yield os.fsdecode(sock.getsockname())
+        elif sock.family in (socket.AF_INET, socket.AF_INET6) and canonical(sock.getsockname()[0]) == "localhost":
+            yield sock.getsockname()[1]
+    finally:
+        sock.detach()
+
+
+def _split(address: str, where: str) -> tuple[str, int | None]:
+    parts = _ADDRESS.fullmatch(str(address))
+    if not parts or int(parts[3] or 0) > 65535:
+        raise DagrigError(
+            f'{where}: {address!r} is not an address. Write a host and port, as in "db.example.com:5432".'
+        )
+    return canonical(parts[1] or parts[2]), int(parts[3]) if parts[3] else None
+
+
+def _joined(host: str, port: int | None) -> str:
+    host = f"[{host}]" if ":" in host else host
+    return f"{host}:{port}" if port else host

@@ -1,0 +1,35 @@
+"""First on the PYTHONPATH of a task's children, so that each Python among them starts inside the sandbox."""
+
+import os
+import sys
+from importlib import import_module, util
+from importlib.machinery import PathFinder
+from types import ModuleType
+
+_HERE = os.path.dirname(os.path.abspath(__file__))
+
+
+def _child() -> ModuleType:
+    """The hooks are loaded by their path: dagrig need not be installed for this interpreter."""
+    spec = util.spec_from_file_location("_dagrig_hooks", os.path.join(os.path.dirname(_HERE), "hooks", "__init__.py"))
+    assert spec and spec.loader
+    sys.modules[spec.name] = util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules[spec.name])
+    return import_module("_dagrig_hooks.child")
+
+
+def _run_shadowed() -> None:
+    spec = PathFinder.find_spec(__name__, [path for path in sys.path if path != _HERE])
+    if spec and spec.loader:
+        spec.loader.exec_module(util.module_from_spec(spec))
+
+
+if __name__ == "__main__":  # as the stand-in for a network program
+    _child().run_program(sys.argv[1], sys.argv[2:])
+elif os.environ.get("DAGRIG_SANDBOX"):
+    try:
+        _child().start_interpreter()
+    except Exception as error:  # Python would report it and carry on, unguarded
+        print(f"dagrig: this Python cannot enter the test's sandbox: {error!r}", file=sys.stderr)
+        os._exit(1)
+    _run_shadowed()

@@ -1,0 +1,75 @@
+"""The environment variables that DAG code sees: a short list of the real ones, and the project's own."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from dagrig.sandbox.hooks.state import here
+
+Variables = dict[bytes, bytes]
+
+_HARMLESS = re.compile(
+    rb"_*AIRFLOW.*|PATH|LANG|LANGUAGE|LC_\w+|TZ|TZDIR|TERM|COLUMNS|LINES|NO_COLOR|USER|LOGNAME|SHELL|VIRTUAL_ENV"
+    rb"|CONDA_PREFIX|JAVA_HOME|(DY)?LD_LIBRARY_PATH|DYLD_FALLBACK_LIBRARY_PATH|SSL_CERT_(FILE|DIR)|PYTHON[A-Z0-9]*"
+    rb"|PYTEST_(CURRENT_TEST|VERSION|XDIST_\w+)|COVERAGE_\w+|SQLALCHEMY_\w+|__CF_USER_TEXT_ENCODING"
+)
+_LIVE: Variables = vars(os.environ)["_data"]  # mirrors the C library's environment; os.environb shares it
+
+
+class Environment:
+    """The process has one environment, and C code reads it, so it is really changed while DAG code runs.
+
+    Meanwhile `os.environ` shows the former one to threads that are outside.
+    """
+
+    def __init__(self, own: Mapping[str, str], allowed: Iterable[str]) -> None:
+        self.own = {os.fsencode(name): os.fsencode(value) for name, value in own.items()}
+        self._allowed = set(map(os.fsencode, allowed))
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """What DAG code sets lasts until the test ends, and only inside."""
+        former = _Former(_LIVE)
+        given = {name: value for name, value in _LIVE.items() if name in self._allowed or _HARMLESS.fullmatch(name)}
+        _PerThread.former = former
+        os.environ.__class__ = os.environb.__class__ = _PerThread  # type: ignore[assignment]
+        _become(given | self.own)
+        try:
+            yield
+        finally:
+            self.own |= {
+                name: value for name, value in _LIVE.items() if value not in (given.get(name), former.get(name))
+            }
+            _become(former)
+            os.environ.__class__ = os.environb.__class__ = os._Environ  # type: ignore[assignment]
+
+
+class _Former(Variables):
+    """What is set from outside during a run is meant for the run too."""
+
+    def __setitem__(self, name: bytes, value: bytes) -> None:
+        super().__setitem__(name, value)
+        _LIVE[name] = value
+
+    def __delitem__(self, name: bytes) -> None:
+        super().__delitem__(name)
+        _LIVE.pop(name, None)
+
+
+class _PerThread(os._Environ):  # type: ignore[type-arg]
+    former: Variables
+
+    @property
+    def _data(self) -> Any:
+        return _LIVE if here.inside else self.former
+
+
+def _become(variables: Variables) -> None:
+    for name in _LIVE.keys() - variables.keys():
+        os.unsetenv(name)
+        del _LIVE[name]
+    for name, value in variables.items() - _LIVE.items():
+        os.putenv(name, value)
+        _LIVE[name] = value

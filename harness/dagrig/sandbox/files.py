@@ -1,0 +1,92 @@
+"""`rig.files`: the DAG's local disk."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from dagrig.config import Settings
+from dagrig.data.dataset import Dataset
+from dagrig.errors import DagrigError
+from dagrig.sandbox import layout
+from dagrig.sandbox.hooks.disk import PRIVATE, READ_ONLY, lies_in
+from dagrig.sandbox.hooks.state import placed
+from dagrig.services.base import Timeline
+from dagrig.services.tree import Content, Location, Moment, Tree
+
+
+class Files(Tree):
+    """Paths are as the DAG writes them. A relative one is in the tasks' working folder, and `~` is their home."""
+
+    name = kind = "files"
+
+    def __init__(self, root: Path, timeline: Timeline, settings: Settings, own: Iterable[Path]) -> None:
+        super().__init__(root, timeline, settings.root)
+        self.disk = layout.make_disk(settings, root, own)
+        self.working_folder = layout.airflow_home(settings)
+        self._inputs = layout.configured(settings)
+        self._code = {prefix: source for prefix, source in self.disk.sources.items() if prefix not in self._inputs}
+
+    def locate(self, path: Location) -> Path:
+        return Path(self.disk.readable(self._whole(path)))
+
+    def put(self, path: Location, content: Content, mtime: Moment | None = None, *, mode: int | None = None) -> None:
+        """Write a file. From now on its folder is private to the test, whatever really lies there."""
+        whole = self._whole(path)
+        folder = os.path.dirname(whole)
+        self._claim(whole, whole if folder in layout.SYSTEM_FOLDERS or lies_in(folder, str(self._project)) else folder)
+        super().put(path, content, mtime, mode=mode)
+
+    def mkdir(self, path: Location) -> None:
+        self._claim(self._whole(path), self._whole(path))
+        super().mkdir(path)
+
+    def connection(self, **fields: Any) -> dict[str, Any]:
+        return {"conn_type": "fs", "extra": {"path": "/"}} | fields
+
+    def secrets(self) -> Iterable[str]:
+        return ()
+
+    def checkpoint(self) -> Callable[[], None]:
+        restore_files, prefixes, sources = super().checkpoint(), dict(self.disk.prefixes), dict(self.disk.sources)
+
+        def restore() -> None:
+            restore_files()
+            self.disk.arrange(dict(prefixes), dict(sources))
+
+        return restore
+
+    def datasets(self) -> Iterator[Dataset]:
+        """Every private file, but for the project's code while it is unchanged."""
+        for prefix in self._inputs:
+            self.disk.copy_sources(prefix)
+        for dataset in super().datasets():
+            if "/__pycache__/" not in dataset.name and not self._is_unchanged_code(dataset.name):
+                yield replace(dataset, rows=self._as_written(dataset))
+
+    def _as_written(self, dataset: Dataset) -> Callable[[], Iterator[Any]]:
+        """A shell command that stores a path stores the real one, which differs from run to run."""
+        return lambda: ({key: text and self.disk.written(text) for key, text in row.items()} for row in dataset.rows())
+
+    def _is_unchanged_code(self, path: str) -> bool:
+        prefix = next((prefix for prefix in self._code if lies_in(path, prefix)), None)
+        if prefix is None:
+            return False
+        original, copy = Path(self._code[prefix] + path[len(prefix) :]), Path(self.disk.root + path)
+        return original.exists() and copy.exists() and original.stat().st_mtime_ns == copy.stat().st_mtime_ns
+
+    def _whole(self, path: Location) -> str:
+        text = os.fspath(path)
+        if lies_in(text, "~"):
+            text = layout.HOME + text[1:]
+        return self.disk.absolute(os.path.join(self.working_folder, self.disk.written(text)))
+
+    def _claim(self, path: str, prefix: str) -> None:
+        if self.disk.kind(path) == READ_ONLY:
+            if prefix in layout.SYSTEM_FOLDERS:
+                raise DagrigError(f"{prefix} belongs to the system. Name a file or folder inside it.")
+            self.disk.arrange(self.disk.prefixes | {prefix: PRIVATE}, self.disk.sources)
+        with placed(inside=False):
+            if self.disk.writable(path, follow=False) is None:
+                raise DagrigError(f"{path} leads, through a link, out of the test's own folders.")

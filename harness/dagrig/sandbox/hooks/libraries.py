@@ -1,0 +1,175 @@
+"""Libraries whose C code opens paths or sockets itself. Each is patched when it is imported, and never before."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from .patching import Function, patch, rebind_early_imports, when_imported
+from .paths import READ, WRITE, real
+from .state import here, process
+
+# Clients that cannot be steered, and their functions that connect. They are refused unless allowed by name.
+_UNHELD = {
+    "MySQLdb": ("connect", "Connect", "Connection"),
+    "connectorx": ("read_sql",),
+    "cx_Oracle": ("connect",),
+    "grpc": ("insecure_channel", "secure_channel"),
+    "grpc.aio": ("insecure_channel", "secure_channel"),
+    "pymssql": ("connect",),
+    "pyodbc": ("connect",),
+}
+_WRITER = re.compile(r"write|sink|save|output|create|delete|move|_to_", re.IGNORECASE)
+
+
+def install() -> None:
+    for name, adapt in _ADAPTERS.items():
+        when_imported(name, adapt)
+    for name in _UNHELD:
+        when_imported(name, _unheld)
+
+
+def _steered(parameters: dict[str, Any], error: type[Exception]) -> dict[str, str]:
+    from .libpq import steer
+
+    try:
+        return steer(parameters)
+    except PermissionError as refusal:
+        raise error(refusal.strerror) from None
+
+
+def _psycopg2(psycopg2: Any) -> None:
+    @patch(psycopg2, "_connect")
+    def _(connect: Function, dsn: str, *args: Any, **kwargs: Any) -> Any:
+        if here.inside:
+            changes = _steered(psycopg2.extensions.parse_dsn(dsn), psycopg2.OperationalError)
+            dsn = psycopg2.extensions.make_dsn(dsn, **changes)
+        return connect(dsn, *args, **kwargs)
+
+
+def _psycopg(psycopg: Any) -> None:
+    def adapt(kind: Any) -> None:
+        original = kind._get_connection_params.__func__
+
+        def parameters(cls: type, /, conninfo: str, **kwargs: Any) -> Any:
+            if here.inside:
+                kwargs |= _steered(psycopg.conninfo.conninfo_to_dict(conninfo, **kwargs), psycopg.OperationalError)
+            return original(cls, conninfo, **kwargs)
+
+        kind._get_connection_params = classmethod(parameters)
+
+    adapt(psycopg.Connection)
+    adapt(psycopg.AsyncConnection)
+
+
+def _pymongo(pymongo: Any) -> None:
+    """It connects in the background, and would wait half a minute for an address that was refused at once."""
+
+    @patch(pymongo.MongoClient, "__init__")
+    def _(init: Function, client: Any, host: Any = None, port: Any = None, *args: Any, **kwargs: Any) -> None:
+        if here.inside and isinstance(host, (str, type(None))):
+            seed = re.match(r"(mongodb(\+srv)?://(?:[^/]*@)?)?([\w.-]+)(?::(\d+))?(?=$|[/?,])", host or "localhost")
+            if seed and seed[2]:
+                process.guard.look_up(seed[3], 27017)
+            elif seed and kwargs.get("connect", True):
+                try:
+                    process.guard.resolve(seed[3], int(seed[4] or port or 27017))
+                except PermissionError:
+                    kwargs = {key: value for key, value in kwargs.items() if key.lower() != "serverselectiontimeoutms"}
+                    kwargs["serverSelectionTimeoutMS"] = 1
+        init(client, host, port, *args, **kwargs)
+
+
+def _ssl(ssl: Any) -> None:
+    @patch(ssl.SSLContext, "wrap_socket", "wrap_bio")
+    def _(wrap: Function, context: Any, *args: Any, **kwargs: Any) -> Any:
+        host = kwargs.get("server_hostname")
+        if here.inside and host and (authority := process.guard.authority(os.fsdecode(host))):
+            context.load_verify_locations(cadata=authority)
+        return wrap(context, *args, **kwargs)
+
+    @patch(ssl.SSLContext, "load_verify_locations", "load_cert_chain")
+    def _(load: Function, context: Any, *args: Any, **kwargs: Any) -> Any:
+        files = {key: real(value) for key, value in kwargs.items() if key.endswith(("file", "path"))}
+        return load(context, *map(real, args[:2]), *args[2:], **(kwargs | files))
+
+
+def _sqlite3(dbapi: Any) -> None:
+    @patch(dbapi, "connect")
+    def _(connect: Function, database: Any, *args: Any, **kwargs: Any) -> Any:
+        if here.inside and (name := os.fsdecode(database)):
+            scheme = "file:" if kwargs.get("uri") and name.startswith("file:") else ""
+            path, mark, options = name[len(scheme) :].partition("?") if scheme else (name, "", "")
+            if path not in ("", ":memory:") and "mode=memory" not in options:
+                if "mode=ro" not in options and _only_readable(path):
+                    return connect(f"file:{real(path)}?mode=ro", *args, **(kwargs | {"uri": True}))
+                database = scheme + real(path, READ if "mode=ro" in options else WRITE) + mark + options
+        return connect(database, *args, **kwargs)
+
+    rebind_early_imports("sqlite3")
+
+
+def _only_readable(path: str) -> bool:
+    return os.path.exists(path) and process.guard.disk.writable(path) is None
+
+
+def _native_path(normalize: Function, *args: Any, **kwargs: Any) -> Any:
+    """Nothing says what the path is for but the names of the library's functions that are under way."""
+    path = normalize(*args, **kwargs)
+    if not here.inside or not isinstance(path, str) or "://" in path:
+        return path
+    package, frame, writing = normalize.__module__.partition(".")[0], sys._getframe(2), False
+    with suppress(AttributeError):
+        while frame.f_globals.get("__name__", "").startswith((package, "pandas")):
+            writing = writing or bool(_WRITER.search(getattr(frame.f_code, "co_qualname", frame.f_code.co_name)))
+            frame = frame.f_back  # type: ignore[assignment]
+    return real(path, WRITE if writing or not _only_readable(path) else READ) if _is_ours(path, writing) else path
+
+
+def _is_ours(path: str, writing: bool) -> bool:
+    disk = process.guard.disk
+    return writing or disk.is_private(disk.absolute(path))
+
+
+def _pyarrow(pyarrow: Any) -> None:
+    patch(pyarrow.util, "_stringify_path")(_native_path)
+    rebind_early_imports("pyarrow")
+
+
+def _polars(polars: Any) -> None:
+    patch(sys.modules.get("polars._utils.various"), "normalize_filepath")(_native_path)
+    rebind_early_imports("polars")
+
+
+def _uvloop(uvloop: Any) -> None:
+    """libuv opens its own sockets, so DAG code gets asyncio's loop instead."""
+    import asyncio
+
+    create = uvloop.Loop.__new__
+    uvloop.Loop.__new__ = lambda cls: asyncio.SelectorEventLoop() if here.inside else create(cls)
+
+
+def _unheld(module: Any) -> None:
+    patch(module, *_UNHELD[module.__name__])(partial(_if_allowed, module.__name__.partition(".")[0]))
+
+
+def _if_allowed(library: str, connect: Function, /, *args: Any, **kwargs: Any) -> Any:
+    if here.inside:
+        process.guard.check("library", library)
+    return connect(*args, **kwargs)
+
+
+_ADAPTERS = {
+    "polars": _polars,
+    "psycopg": _psycopg,
+    "psycopg2": _psycopg2,
+    "pyarrow": _pyarrow,
+    "pymongo": _pymongo,
+    "sqlite3.dbapi2": _sqlite3,
+    "ssl": _ssl,
+    "uvloop": _uvloop,
+}

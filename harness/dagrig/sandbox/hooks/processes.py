@@ -1,0 +1,151 @@
+"""Every program starts as the guard says, behind the fence; what it prints reads as the DAG wrote it."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from collections.abc import Iterator
+from typing import Any
+
+from . import fence
+from .patching import Function, patch, when_imported
+from .paths import real
+from .state import here, placed, process
+
+_SHELL = ["/bin/sh", "-c"]
+
+
+def install() -> None:
+    patch(subprocess.Popen, "_execute_child")(_execute_child)
+    patch(subprocess.Popen, "communicate")(_communicate)
+    patch(os, "system")(_system)
+    patch(os, "posix_spawn", "posix_spawnp")(_posix_spawn)
+    patch(os, "execve")(_execve)
+    patch(os, "execv")(
+        lambda execv, path, argv: os.execve(path, argv, os.environ) if here.inside else execv(path, argv)
+    )
+    patch(os, "fork")(_fork)
+    when_imported("multiprocessing.util", lambda util: patch(util, "spawnv_passfds")(_spawn_python))
+
+
+def _plan(program: Any, argv: Any, env: Any, cwd: Any = None) -> dict[str, Any]:
+    """How to start a program, which is the first of the plan's `argv`."""
+    variables = {os.fsdecode(key): os.fsdecode(value) for key, value in (os.environ if env is None else env).items()}
+    folder = process.guard.disk.absolute(os.fsdecode(cwd or "."))
+    return process.guard.launch([os.fsdecode(word) for word in (program, *argv)], variables, folder)
+
+
+def _execute_child(
+    execute: Function, child: Any, args: Any, executable: Any, preexec: Any, close: Any, fds: Any, *more: Any
+) -> None:
+    cwd, env, startup, flags, shell, *rest = more
+    if not here.inside:  # the C library holds the sandbox's environment, so pass this thread's
+        env = os.environ if env is None and process.visit else env
+        execute(child, args, executable, preexec, close, fds, cwd, env, startup, flags, shell, *rest)
+        return
+    argv = [args] if isinstance(args, (str, bytes, os.PathLike)) else list(args)
+    if shell:
+        argv = [executable or _SHELL[0], _SHELL[1], *argv]
+    plan = _plan(executable or argv[0], argv, env, cwd)
+    program, *argv = plan["argv"]
+    arguments = child, argv, program, preexec, close, fds, plan["cwd"], plan["env"], startup, flags, False, *rest
+    fence.behind(plan["fence"], lambda: execute(*arguments))
+    child.dagrig_root = root = process.guard.disk.root
+    child.stdout, child.stderr = (pipe and _Output(pipe, root) for pipe in (child.stdout, child.stderr))
+
+
+def _communicate(communicate: Function, child: Any, *args: Any, **kwargs: Any) -> Any:
+    outputs = communicate(child, *args, **kwargs)
+    root = getattr(child, "dagrig_root", None)
+    return tuple(output and _as_written(output, root) for output in outputs) if root else outputs
+
+
+def _system(system: Function, command: Any) -> Any:
+    if not here.inside:
+        return system(command)
+    code = subprocess.call([*_SHELL, command])
+    return code << 8 if code >= 0 else -code
+
+
+def _posix_spawn(spawn: Function, path: Any, argv: Any, env: Any, **options: Any) -> Any:
+    if not here.inside:
+        return spawn(path, argv, env, **options)
+    plan = _plan(path, argv, env)
+    options["file_actions"] = [
+        (*action[:2], real(action[2]), *action[3:]) if action[0] == os.POSIX_SPAWN_OPEN else action
+        for action in options.get("file_actions") or ()
+    ]
+    return fence.behind(plan["fence"], lambda: spawn(plan["argv"][0], plan["argv"][1:], plan["env"], **options))
+
+
+def _execve(execve: Function, path: Any, argv: Any, env: Any) -> Any:
+    if not here.inside:
+        return execve(path, argv, env)
+    os.stat(path)  # os.execvp tries each folder in turn
+    plan = _plan(path, argv, env)
+    return fence.behind(plan["fence"], lambda: execve(plan["argv"][0], plan["argv"][1:], plan["env"]))
+
+
+def _fork(fork: Function) -> Any:
+    """A fork has the patches already, but the servers and the record of refusals stay with the test's process."""
+    if not here.inside:
+        return fork()
+    from .child import join
+
+    ticket = process.guard.ticket()
+    pid = fork()
+    if pid == 0:
+        join(ticket)
+    return pid
+
+
+def _spawn_python(spawn: Function, *args: Any) -> Any:
+    """multiprocessing starts its interpreters with no say in their environment."""
+    if not here.inside:
+        return spawn(*args)
+    ticket = process.guard.ticket()
+    before = {name: os.environ.get(name, "") for name in ticket}
+    os.environ.update(ticket)
+    try:
+        with placed(inside=False):
+            return spawn(*args)
+    finally:
+        os.environ.update(before)
+
+
+def _as_written(output: Any, root: str) -> Any:
+    if isinstance(output, str):
+        return output.replace(root + "/", "/")
+    return output if b"\0" in output else output.replace(os.fsencode(root + "/"), b"/")  # leave archives whole
+
+
+class _Output:
+    """A child's pipe. A read of a given size is left alone, since it may end within a path."""
+
+    def __init__(self, pipe: Any, root: str) -> None:
+        self._pipe, self._root = pipe, root
+
+    def read(self, size: int | None = -1) -> Any:
+        output = self._pipe.read(size)
+        return _as_written(output, self._root) if output and size in (None, -1) else output
+
+    def readline(self, size: int = -1) -> Any:
+        return _as_written(self._pipe.readline(size), self._root)
+
+    def readlines(self, hint: int = -1) -> list[Any]:
+        return [_as_written(line, self._root) for line in self._pipe.readlines(hint)]
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
+        return _as_written(next(self._pipe), self._root)
+
+    def __enter__(self) -> _Output:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pipe.close()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._pipe, name)

@@ -1,0 +1,75 @@
+"""Which threads are inside the sandbox, and whom they answer to."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Protocol
+
+from .patching import patch
+
+if TYPE_CHECKING:
+    from .disk import Disk
+
+
+class Guard(Protocol):
+    """The test's process decides; a child asks it. Arguments and results are JSON. A refusal is a PermissionError."""
+
+    disk: Disk
+
+    def resolve(self, host: str, port: int | None) -> tuple[str, int]:
+        """Where a connection to that address goes. With no port, `host` is a Unix socket's path."""
+
+    def look_up(self, host: str, port: int | None) -> bool:
+        """Whether the name may really be looked up. If not, it is one that the rig answers for."""
+
+    def authority(self, host: str) -> str:
+        """The certificate that vouches for a host which the rig answers for, or ""."""
+
+    def check(self, kind: str, target: str) -> None:
+        """Refuse a "program", a "library" or a write to a "path", unless it is allowed."""
+
+    def launch(self, argv: list[str], env: dict[str, str], cwd: str) -> dict[str, Any]:
+        """The `argv`, `env`, `cwd` and `fence` to start a program with."""
+
+    def ticket(self) -> dict[str, str]:
+        """The environment variables by which a Python child finds this guard."""
+
+
+class _Process:
+    guard: Guard  # the latest: a thread that outlives its test is never let out
+    visit: object = None  # stands for the present stay inside, if there is one
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.inside = hasattr(threading.current_thread(), "dagrig_visit")
+
+
+process = _Process()
+here = _Thread()
+
+
+@contextmanager
+def placed(inside: bool) -> Iterator[None]:
+    """Put this thread inside or outside."""
+    before, here.inside = here.inside, inside
+    try:
+        yield
+    finally:
+        here.inside = before
+
+
+def lingering() -> bool:
+    """Whether this is a background thread that earlier DAG code left behind, such as a driver's monitor."""
+    thread = threading.current_thread()
+    return thread.daemon and getattr(thread, "dagrig_visit", process.visit) is not process.visit
+
+
+def install() -> None:
+    @patch(threading.Thread, "start")
+    def _(start: Callable[..., None], thread: threading.Thread) -> None:
+        if here.inside and not thread.name.startswith("dagrig-"):
+            thread.dagrig_visit = process.visit  # type: ignore[attr-defined]
+        start(thread)

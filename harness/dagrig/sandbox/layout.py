@@ -1,0 +1,93 @@
+"""Which paths are private to a test, and what they start with."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from dagrig.config import Settings
+from dagrig.errors import DagrigError
+from dagrig.sandbox.hooks.disk import PRIVATE, READ_ONLY, WRITABLE, Disk, lies_in
+
+HOME = "/home/dagrig"
+COMPOSE_HOME, ASTRO_HOME = "/opt/airflow", "/usr/local/airflow"
+SYSTEM_FOLDERS = ("/", "/bin", "/dev", "/etc", "/lib", "/opt", "/usr", "/usr/bin", "/usr/lib", "/usr/local", "/var")
+
+_CREDENTIALS = ".ssh .aws .azure .config/gcloud .kube .docker .dbt .netrc .pgpass .pg_service.conf .my.cnf"
+
+
+def airflow_home(settings: Settings) -> str:
+    """Where production has the project: the tasks' working folder."""
+    return ASTRO_HOME if (settings.root / ".astro").is_dir() else COMPOSE_HOME
+
+
+def credentials() -> list[str]:
+    """The files and folders in the user's real home that hold keys."""
+    homes = {os.path.expanduser(home) for home in ("~", f"~{os.environ.get('USER', 'root')}")}
+    return [f"{home}/{name}" for home in homes for name in _CREDENTIALS.split() if os.path.exists(f"{home}/{name}")]
+
+
+def make_disk(settings: Settings, root: Path, own: Iterable[Path]) -> Disk:
+    project = str(settings.root)
+    private = {"/tmp": "", tempfile.gettempdir(): "", HOME: "", COMPOSE_HOME: "", ASTRO_HOME: ""}
+    for home in COMPOSE_HOME, ASTRO_HOME:
+        private |= {f"{home}/{name}": str(folder) for name, folder in _code(settings).items()}
+    if project in private:  # the project stands where production has it
+        private = {prefix: source for prefix, source in private.items() if not lies_in(prefix, project)}
+        private |= {project: ""} | {str(entry): str(entry) for entry in settings.root.iterdir()}
+    private |= configured(settings)
+
+    kept = dict.fromkeys({project, str(settings.dags), *_installation()} - private.keys(), READ_ONLY)
+    prefixes = dict.fromkeys([*credentials(), *private], PRIVATE) | kept
+    prefixes |= dict.fromkeys(_spellings([sys.prefix, sys.base_prefix]), READ_ONLY)
+    allowed = [entry for entry in settings.allow if entry.startswith("/")]
+    prefixes |= dict.fromkeys(_spellings([root, *own, *allowed]), WRITABLE)
+    private = {prefix: source for prefix, source in private.items() if prefixes[prefix] == PRIVATE}
+
+    disk = Disk(str(root), prefixes, {prefix: source for prefix, source in private.items() if source})
+    for prefix, source in sorted(private.items()):
+        if outer := next((outer for outer in disk.sources if prefix != outer and lies_in(prefix, outer)), None):
+            disk.copy_sources(outer)  # or the inner one would be missing from its listing
+        is_file = source and Path(source).is_file()
+        Path(disk.root + (os.path.dirname(prefix) if is_file else prefix)).mkdir(parents=True, exist_ok=True)
+        if is_file:
+            disk.copy_sources(prefix)
+    return disk
+
+
+def configured(settings: Settings) -> dict[str, str]:
+    """[tool.dagrig.paths], with whole paths on both sides."""
+    paths = {}
+    for written, source in settings.paths.items():
+        prefix = os.path.normpath(settings.root / written)
+        if prefix in ("/", "/bin", "/dev", "/lib", "/usr"):
+            raise DagrigError(f'[tool.dagrig.paths] "{written}" would hide the system. Name a folder inside it.')
+        if source and not (settings.root / source).exists():
+            raise DagrigError(
+                f'[tool.dagrig.paths] "{written}" is to start as a copy of {settings.root / source}, which is not there. '
+                'Name a folder of the project, or "" to start empty.'
+            )
+        paths[prefix] = source and str((settings.root / source).resolve())
+    return paths
+
+
+def _code(settings: Settings) -> dict[str, Path]:
+    places = {
+        "dags": [settings.dags],
+        "plugins": [settings.root / "plugins", settings.dags / "plugins"],
+        "include": [settings.root / "include", settings.dags.parent / "include"],
+    }
+    return {name: found for name, folders in places.items() if (found := next(filter(Path.is_dir, folders), None))}
+
+
+@cache
+def _installation() -> set[str]:
+    """Where this process finds modules and programs, before any DAG has added to that."""
+    places = [*sys.path, *os.get_exec_path(), Path(__file__).parents[2], sys.pycache_prefix or ""]
+    return _spellings(place for place in places if os.path.isabs(place) and os.path.exists(place))
+
+
+def _spellings(paths: Iterable[str | Path]) -> set[str]:
+    return {spelling for path in paths for spelling in (os.path.normpath(path), os.path.realpath(path))}

@@ -1,0 +1,106 @@
+"""What DAG code was kept from, and the line that would let it through."""
+
+import errno
+import json
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Literal
+
+from dagrig.errors import DagrigError
+from dagrig.sandbox.hooks.state import lingering, process
+
+Kind = Literal["address", "url", "socket", "path", "program", "library"]
+
+_USUAL_SERVICES = {"5432": "postgres", "27017": "mongo", "22": "sftp", "80": "http", "443": "http"}
+_MAIL_PORTS = ("25", "465", "587")
+_MOST_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """`target` is "host:port" (a bare host for a look-up), a URL, a path, or the name of a program or library."""
+
+    kind: Kind
+    target: str
+    task: str | None = None
+    project: Path | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def service(self) -> str | None:
+        """The kind of service that usually has this address's port."""
+        return _USUAL_SERVICES.get(self.target.rpartition(":")[2]) if self.kind == "address" else None
+
+    def __str__(self) -> str:
+        who = f"Task {self.task!r}" if self.task else "DAG code"
+        target, quoted = self.target, _quoted(self.target)
+        allow = f"add to [tool.dagrig]:  allow = [{quoted}]"
+        match self.kind:
+            case "address":
+                return f"{who} tried to reach {target}, which is not the test's.\n  {self._route()}\n  To reach the real one, {allow}"
+            case "url":
+                return f"{who} asked for {target}, which is not served.\n  To answer it:  rig.http.serve({quoted}, ...)"
+            case "socket":
+                return f"{who} tried to reach the Unix socket {target}.\n  To reach the real one, {allow}"
+            case "path":
+                return (
+                    f"{who} tried to write to {target}, which is not the test's.\n"
+                    f"  To give each test its own, add to [tool.dagrig.paths]:  {self._path_line()}"
+                )
+        return (
+            f"{who} used the {self.kind} {target}, whose connections dagrig cannot steer.\n"
+            f"  To replace the task:  rig.stub({_quoted(self.task or 'task_id')})\n  To use it for real, {allow}"
+        )
+
+    def _route(self) -> str:
+        host, _, port = self.target.rpartition(":")
+        if self.service == "http":
+            return f'To answer for it:  rig.http.serve("{"https" if port == "443" else "http"}://{host}/...", ...)'
+        if port in _MAIL_PORTS:
+            return f"No mail was sent. To replace the task:  rig.stub({_quoted(self.task or 'task_id')})"
+        line = f'To send it to the test\'s own server, add to [tool.dagrig.hosts]:  {_quoted(self.target)} = "{self.service or "postgres"}"'
+        return line if self.service else f'{line}  (or "mongo", "sftp", "http")'
+
+    def _path_line(self) -> str:
+        path = PurePosixPath(self.target)
+        folder = path if path.parent == path.parent.parent else path.parent
+        if self.project and path.is_relative_to(self.project):
+            inner = (path if folder == self.project else folder).relative_to(self.project)
+            return f"{_quoted(f'./{inner}')} = {_quoted(str(inner) if (self.project / inner).exists() else '')}"
+        return f'{_quoted(str(folder))} = ""'
+
+
+class Refused(DagrigError):
+    """The sandbox kept DAG code from something, whether or not that code let the error through."""
+
+    def __init__(self, refusals: list[Refusal]) -> None:
+        more = [f"And {len(refusals) - _MOST_SHOWN} more."] if len(refusals) > _MOST_SHOWN else []
+        super().__init__("\n".join([*map(str, refusals[:_MOST_SHOWN]), *more]))
+        self.refusals = refusals
+
+
+class Refusals:
+    """Those of one test that are yet to be reported."""
+
+    def __init__(self, project: Path) -> None:
+        self.task: str | None = None
+        self._project = project
+        self._pending: dict[Refusal, None] = {}
+
+    def add(self, kind: Kind, target: str) -> PermissionError:
+        """Note a refusal; the caller raises the result. What earlier DAG code left running is no fault of this run."""
+        refusal = Refusal(kind, target, self.task, self._project)
+        if process.visit and not lingering():
+            self._pending[refusal] = None
+        return PermissionError(errno.EACCES, f"dagrig: {refusal}")
+
+    def take(self) -> list[Refusal]:
+        """Each target once, with the first task that tried it."""
+        pending, self._pending = list(self._pending), {}
+        first: dict[tuple[str, str], Refusal] = {}
+        for refusal in pending:
+            first.setdefault((refusal.kind, refusal.target), refusal)
+        return list(first.values())
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
