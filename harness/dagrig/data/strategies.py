@@ -1,0 +1,196 @@
+"""`csv_files`, the Hypothesis strategy.
+
+Trying an example costs a DAG run, and a row costs next to nothing. So one drawn number deals a whole sheet, with every
+hazard in every column, and four more frame the rows and columns of it that the file keeps. Hypothesis then shrinks a
+failure by closing that frame, in a few dozen tries; with a draw for each cell it would take many hundreds.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
+from pathlib import Path
+from random import Random
+from typing import TYPE_CHECKING, Any
+
+from hypothesis.internal.conjecture.data import ConjectureData
+from hypothesis.strategies import SearchStrategy
+
+from dagrig.data.columns import Column, Definition, find
+from dagrig.data.csv_file import CsvFile, Form, Row, cell_text, is_blank
+from dagrig.data.hazards import HAZARDS, labels
+from dagrig.data.sample import Sample
+from dagrig.data.values import Source
+from dagrig.errors import DagrigError, suggest
+
+if TYPE_CHECKING:
+    from dagrig.data.rows import Rows
+
+# How a table is found by name. It is set while a test that uses `rig` and `@given` runs.
+tables: ContextVar[Callable[[str], Definition]] = ContextVar("tables")
+
+_DEALT_ROWS = sum(len(hazard.values) for hazard in HAZARDS) + 12  # the rest are random mixtures
+_ROW_HAZARDS = ("duplicate-rows", "header-as-row")
+
+
+def csv_files(
+    columns: "Iterable[str] | str | Path | Rows | None" = None,
+    *,
+    table: str | None = None,
+    values: Mapping[str, Sequence[Any]] | None = None,
+    skip: str | Iterable[str] = (),
+    separator: str | Sequence[str] = ",",
+    header: bool | Sequence[bool] = True,
+    quoting: str | Sequence[str] = ("minimal", "all"),
+    line_end: str | Sequence[str] = ("\n", "\r\n"),
+    final_line_end: bool | Sequence[bool] = (True, False),
+    encoding: str | Sequence[str] = "utf-8",
+) -> SearchStrategy[CsvFile]:
+    """Valid CSV files, packed with the values and rows that loaders get wrong.
+
+    `columns` is a list of names, the path of a sample file, or a `rig.postgres.table(...)`. In `@given`, where there is
+    no `rig` yet, name the table with `table=`. `values` gives the only values that some columns may take, and `skip`
+    leaves hazards out by name or tag. Each other option is one value, or a list to choose from.
+    """
+    if (columns is None) == (table is None):
+        raise DagrigError('csv_files needs columns (names, a sample file or a table) or table="name", and not both.')
+    known = [*_ROW_HAZARDS, "rows", *(label for hazard in HAZARDS for label in (hazard.name, hazard.tag))]
+    skipped = labels(skip, known, "skip")
+    options = [
+        list(option) if isinstance(option, list | tuple) else [option]
+        for option in (separator, header, quoting, line_end, final_line_end, encoding)
+    ]
+    forms = {chosen: Form(*chosen) for chosen in product(*options)}
+    if not forms:
+        raise DagrigError("csv_files was given an empty list to choose from. Give each option at least one value.")
+
+    @lru_cache(maxsize=1)
+    def sheets(definition: Definition) -> _Sheets:
+        return _Sheets.of(definition, sampled, values or {}, skipped, forms.values())
+
+    sampled: Mapping[str, Sequence[Any]] = {}
+    if columns is not None:
+        fixed, sampled = _described(columns)
+        sheets(fixed)  # a mistake is reported at the user's own line
+
+    return _Files(lambda: sheets(fixed if table is None else _table(table)), options, forms)
+
+
+class _Files(SearchStrategy[CsvFile]):
+    """Not `@composite`: Hypothesis spends half of its examples on copying one nested draw over another."""
+
+    def __init__(self, sheets: Callable[[], "_Sheets"], options: list[list[Any]], forms: Mapping[Any, Form]) -> None:
+        super().__init__()
+        self._sheets, self._options, self._forms = sheets, options, forms
+
+    def __repr__(self) -> str:
+        return "csv_files(...)"
+
+    def do_draw(self, data: ConjectureData) -> CsvFile:
+        sheets = self._sheets()
+        deal = data.draw_integer(0, 2**16)
+        rows, places = _frame(data, _DEALT_ROWS + len(_ROW_HAZARDS)), _frame(data, len(sheets.sources))
+        form = self._forms[tuple(option[data.draw_integer(0, len(option) - 1)] for option in self._options)]
+        return form.save("fuzzed", sheets.names, sheets.rows(deal, form, rows, places))
+
+
+def _frame(data: ConjectureData, size: int) -> range:
+    """Part of `range(size)`, and mostly all of it. Shrinking lowers its end, then its length."""
+    end, length = (data.draw_integer(0, size, weights={size: 0.85}) for _ in range(2))
+    return range(max(end - length - 1, 0), end)
+
+
+@dataclass(frozen=True)
+class _Sheets:
+    """Deals rows for one table."""
+
+    sources: list[Source]
+    keys: list[list[int]]
+    skipped: set[str]
+
+    @classmethod
+    def of(
+        cls,
+        definition: Definition,
+        sampled: Mapping[str, Sequence[Any]],
+        values: Mapping[str, Sequence[Any]],
+        skipped: set[str],
+        forms: Iterable[Form],
+    ) -> "_Sheets":
+        columns = [column for column in definition.columns if not column.generated]
+        names = [column.name for column in columns]
+        given = dict(sampled)
+        for name, chosen in values.items():
+            if (column := find(name, names)) is None:
+                raise DagrigError(f"values= names {name!r}, which is not a column.{suggest(name, names)}")
+            if isinstance(chosen, str) or not chosen:
+                raise DagrigError(f"values= needs a list of at least one value for {name!r}, not {chosen!r}.")
+            given[column] = chosen
+        for form, text in product(forms, [*names, *(cell_text(value) for each in given.values() for value in each)]):
+            if not form.holds(text):
+                raise DagrigError(f"{text!r} cannot be written in {form.encoding}. Choose another encoding=.")
+        keys = [[names.index(name) for name in key] for key in definition.keys if set(key) <= set(names)]
+        hazards = [hazard for hazard in HAZARDS if not skipped & {hazard.name, hazard.tag}]
+        sources = [
+            Source(column, place, hazards, given.get(column.name, ()), any(place in key for key in keys))
+            for place, column in enumerate(columns)
+        ]
+        return cls(sources, keys, skipped)
+
+    @property
+    def names(self) -> list[str]:
+        return [source.column.name for source in self.sources]
+
+    def rows(self, deal: int, form: Form, framed_rows: range, framed_places: range) -> list[Row]:
+        """The framed rows of a sheet, with plain values in the columns outside the frame."""
+        rows = [
+            [cell if place in framed_places else self.sources[place].plain(number) for place, cell in enumerate(row)]
+            for number, row in self._sheet(Random(deal), form)[framed_rows.start : framed_rows.stop]
+        ]
+        return self._unique(row for row in rows if not is_blank(row))
+
+    def _sheet(self, random: Random, form: Form) -> list[tuple[int, Row]]:
+        """Numbered rows. A duplicate has its twin's number, and stands next to it, so that two rows can show it."""
+        huge = random.choice([source for source in self.sources if source.takes_text] or self.sources)
+        columns = [source.cells(_DEALT_ROWS, random, form, huge=source is huge) for source in self.sources]
+        sheet: list[tuple[int, Row]] = list(enumerate(zip(*columns, strict=True)))
+        if not self.skipped & {"rows", "header-as-row"} and random.random() < 0.5:
+            sheet.insert(random.randrange(len(sheet)), (len(sheet), [source.heading() for source in self.sources]))
+        if not self.skipped & {"rows", "duplicate-rows"}:
+            twin = random.randrange(len(sheet))
+            sheet.insert(twin, sheet[twin])
+        return sheet
+
+    def _unique(self, rows: Iterable[Row]) -> list[Row]:
+        """Without the rows that would break a key, even one that ignores case."""
+        kept, seen = [], set[tuple[Any, ...]]()
+        for row in rows:
+            keys = {(*key, *(cell_text(row[place]).casefold() for place in key)) for key in self.keys}
+            if seen.isdisjoint(keys):
+                kept.append(row)
+                seen |= keys
+        return kept
+
+
+def _described(columns: Any) -> tuple[Definition, Mapping[str, Sequence[Any]]]:
+    """The table that files are made for, and the values that a sample gives to columns that may be typed."""
+    if hasattr(columns, "definition"):
+        return columns.definition, {}
+    sampled = {}
+    if isinstance(columns, str | Path):
+        sample = Sample.read(columns)
+        columns = sample.columns
+        sampled = {name: sample.values(name) for name in set(columns).difference(sample.text_columns())}
+    names = list(columns)
+    if not names or len(set(names)) < len(names) or not all(isinstance(name, str) and name for name in names):
+        raise DagrigError(f"csv_files needs at least one column name, and each only once; got {names!r}.")
+    return Definition(tuple(map(Column, names))), sampled
+
+
+def _table(name: str) -> Definition:
+    try:
+        describe = tables.get()
+    except LookupError:
+        raise DagrigError(f"csv_files(table={name!r}) works only in a test that uses the `rig` fixture.") from None
+    return describe(name)

@@ -1,0 +1,149 @@
+"""Makes a plain `@given` work with `rig`: a reset between examples, and settings that suit a test that runs a DAG."""
+
+from collections.abc import Callable, Generator, Iterator
+from functools import cache, wraps
+from hashlib import sha256
+from typing import TYPE_CHECKING, Any
+
+import pytest
+from hypothesis import HealthCheck, Phase, is_hypothesis_test, settings
+from hypothesis.control import current_build_context
+from hypothesis.errors import UnsatisfiedAssumption
+from hypothesis.internal.conjecture import providers
+
+from dagrig.data import strategies
+from dagrig.data.columns import Definition
+from dagrig.data.csv_file import CsvFile
+
+if TYPE_CHECKING:
+    from dagrig.rig import Rig
+    from dagrig.session import Session
+
+EXAMPLES = {"default": 25, "long": 500}
+SHRINK_RUNS = 100  # after this many, the smallest failure so far is reported
+_NOT_A_FAULT_HERE = {
+    HealthCheck.function_scoped_fixture,
+    HealthCheck.differing_executors,
+    HealthCheck.too_slow,
+}
+
+
+def register(config: pytest.Config, session: "Session") -> None:
+    config.pluginmanager.register(_Fuzzing(), "dagrig-fuzzing")
+
+
+class _Fuzzing:
+    @pytest.hookimpl(wrapper=True, tryfirst=True)  # before Hypothesis's plugin reads the settings
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        __tracebackhide__ = True
+        if not (isinstance(item, pytest.Function) and "rig" in item.funcargs and is_hypothesis_test(item.obj)):
+            return (yield)
+        examples = _Examples(item)
+        chosen = _settings(item.function, item.config)
+        with pytest.MonkeyPatch.context() as patch:
+            for layer in _layers(item.function):
+                patch.setattr(layer, "_hypothesis_internal_use_settings", chosen, raising=False)
+            if handle := getattr(item.function, "hypothesis", None):
+                patch.setattr(handle, "inner_test", examples.around(handle.inner_test))
+            if hasattr(providers, "_get_local_constants"):
+                # Hypothesis draws literals from whichever of the project's modules are imported, so the examples of
+                # one seed would depend on the tests that ran before.
+                patch.setattr(providers, "_get_local_constants", providers.Constants)
+            token = strategies.tables.set(cache(examples.table))
+            try:
+                return (yield)
+            finally:
+                strategies.tables.reset(token)
+
+
+def _settings(test: Any, config: pytest.Config) -> settings:
+    """Only what the user left at Hypothesis's defaults, in `@settings` and in the loaded profile, is changed."""
+    own, stock = test._hypothesis_internal_use_settings, settings.get_profile("default")
+    profile = config.getoption("dagrig_fuzz")
+    changes: dict[str, Any] = {"suppress_health_check": _NOT_A_FAULT_HERE | set(own.suppress_health_check)}
+    suited = {
+        "max_examples": EXAMPLES[profile],
+        "deadline": None,
+        "phases": [phase for phase in Phase if phase is not Phase.explain],  # it reruns a failure hundreds of times
+        "report_multiple_bugs": False,
+        "print_blob": True,
+    }
+    if profile == "default" and getattr(test, "_hypothesis_internal_settings_applied", False):
+        del suited["max_examples"]  # an explicit 100 cannot be told from the default
+    changes |= {name: value for name, value in suited.items() if getattr(own, name) == getattr(stock, name)}
+    if config.getoption("dagrig_record"):  # both sides of the gate must run the same examples
+        phases = [phase for phase in own.phases if phase in (Phase.explicit, Phase.generate)]
+        changes |= {"derandomize": True, "database": None, "phases": phases}
+    return settings(own, **changes)
+
+
+def _layers(test: Any) -> Iterator[Any]:
+    """A test and what its decorators wrap: any of them may be the function that `@given` made."""
+    while is_hypothesis_test(test):
+        yield test
+        test = getattr(test, "__wrapped__", None)
+
+
+class _Examples:
+    """Runs one test's examples, each on the rig as the fixtures left it, and spares runs while a failure shrinks."""
+
+    def __init__(self, item: pytest.Function) -> None:
+        self._fixed = [item.instance, *item.funcargs.values()]
+        self._rig: Rig = item.funcargs["rig"]  # type: ignore[assignment]
+        self._restore = self._rig.checkpoint()
+        self._used = False
+        self._outcomes: dict[tuple[Any, ...], BaseException | None] = {}
+        self._shrink_runs: int | None = None  # counted from the first failure
+
+    def table(self, name: str) -> Definition:
+        self._reset()
+        return self._rig.postgres.table(name).definition
+
+    def around(self, test: Callable[..., None]) -> Callable[..., None]:
+        @wraps(test)
+        def example(*args: Any, **kwargs: Any) -> None:
+            __tracebackhide__ = True
+            drawn = [value for value in (*args, *kwargs.values()) if not any(value is fixed for fixed in self._fixed)]
+            self._try(lambda: test(*args, **kwargs), _identity(drawn))
+
+        return example
+
+    def _try(self, run: Callable[[], None], identity: tuple[Any, ...] | None) -> None:
+        __tracebackhide__ = True
+        context = current_build_context()
+        if self._shrink_runs is not None and not context.is_final:
+            if identity in self._outcomes:  # many draws make the same file
+                if error := self._outcomes[identity]:
+                    raise error
+                return
+            if self._shrink_runs >= SHRINK_RUNS:
+                context.data.mark_overrun()  # the one verdict that Hypothesis does not hold against the next try
+            self._shrink_runs += 1
+        self._reset()
+        self._used = True
+        try:
+            run()
+        except UnsatisfiedAssumption:
+            raise
+        except (Exception, pytest.fail.Exception) as error:
+            self._shrink_runs = self._shrink_runs or 0
+            self._remember(identity, error)
+            raise
+        self._remember(identity, None)
+
+    def _remember(self, identity: tuple[Any, ...] | None, error: BaseException | None) -> None:
+        if identity:
+            self._outcomes[identity] = error
+
+    def _reset(self) -> None:
+        """Before an example, not after it, so that `--pdb` finds the data of the one that failed."""
+        if self._used:
+            self._restore()
+            self._used = False
+
+
+def _identity(drawn: list[Any]) -> tuple[Any, ...] | None:
+    """What tells one example from another, if it is made of files alone."""
+    if not all(isinstance(value, CsvFile) for value in drawn):
+        return None
+    return tuple((sha256(file.content).digest(), file.separator, file.header, file.encoding) for file in drawn)
