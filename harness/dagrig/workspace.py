@@ -17,6 +17,10 @@ _MARK = ".dagrig-workspace"
 class Workspace:
     """The kernel holds a lock on the folder for as long as its owner lives, however that ends."""
 
+    path: Path
+    _owner: int
+    _lock: int
+
     def __init__(self, parent: Path | None = None) -> None:
         self._hold(Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent)).resolve())
         (self.path / _MARK).touch()  # only now: an unlocked folder with the mark is an abandoned one

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import psutil
 
+from dagrig.backends.engine import PROJECT_FILE, Engine
 from dagrig.backends.process import PID_FILE, end
 from dagrig.errors import DagrigError
 from dagrig.workspace import Workspace
@@ -16,6 +17,8 @@ def sweep() -> list[Path]:
     for workspace in Workspace.abandoned():
         try:
             _end_process(workspace.path)
+            if (workspace.path / PROJECT_FILE).exists():
+                Engine().remove_project(workspace.path.name)
             workspace.close()
             swept.append(workspace.path)
         except (DagrigError, OSError):  # such as Docker being down: a later run tries again

@@ -5,7 +5,6 @@ import json
 import os
 import pwd
 import re
-import signal
 import socket
 import stat
 import sys
@@ -62,7 +61,8 @@ _MONGOD = (
 
 
 def server(name: str, kind: str, version: str) -> Server:
-    return {"postgres": Postgres, "mongo": Mongo, "sftp": Sftp}[kind](kind, version)
+    servers: dict[str, type[ProcessServer]] = {"postgres": Postgres, "mongo": Mongo, "sftp": Sftp}
+    return servers[kind](kind, version)
 
 
 class _Database(ProcessServer):
@@ -82,7 +82,7 @@ class _Database(ProcessServer):
         raise NotImplementedError
 
     def _start(self) -> None:
-        own = on_machine(self.kind, self.version)
+        own = on_machine(self.kind, self.version, self._environ)
         self.program = own if own and self._usable(own) else self._installation.program
         if self.program != own and not self._installed:
             self._install()
@@ -95,12 +95,13 @@ class _Database(ProcessServer):
             self._boot()
 
     def _install(self) -> None:
-        command = [sys.executable, "-m", "dagrig.backends.conda", self.kind, self.version, self._installation.cache]
+        cache = str(self._installation.cache)
+        command = [sys.executable, "-m", "dagrig.backends.conda", self.kind, self.version, cache]
         with ExitStack() as stack:
             progress = 2
             with suppress(OSError):  # pytest captures standard error, but not the terminal
                 progress = stack.enter_context(Path("/dev/tty").open("wb")).fileno()
-            if self._spawn(command, env=os.environ, stderr=progress, **_AS_OURSELVES).wait():
+            if self._spawn(command, env=self._environ, stderr=progress, **_AS_OURSELVES).wait():
                 self._go_on()
                 raise DagrigError(self.log())
 
@@ -161,7 +162,7 @@ class Postgres(_Database):
         """Unpack the cached result of initdb: a tar file, followed by its checksum."""
         built = self.program.stat()
         key = hashlib.sha256(repr((self.program, built.st_size, built.st_mtime_ns, _INITDB)).encode()).hexdigest()
-        template = cache_folder("templates") / f"postgres-{self.version}-{key[:16]}.tar"
+        template = self._installation.cache / f"templates/postgres-{self.version}-{key[:16]}.tar"
         with suppress(FileNotFoundError), template.open("rb", buffering=0) as archive:
             content = memoryview(archive.read())
             if len(content) > 4 and zlib.crc32(content[:-4]).to_bytes(4) == content[-4:]:
@@ -169,6 +170,7 @@ class Postgres(_Database):
                 self._run(["tar", "-xf", "-", "-C", self.data], stdin=archive)
                 return
         self._run([self._runnable.with_name("initdb"), "--pgdata", self.data, *_INITDB])
+        template.parent.mkdir(exist_ok=True)
         part = template.with_suffix(".part")
         with FileLock(template.with_suffix(".lock")), part.open("w+b", buffering=0) as archive:
             self._run(["tar", "-cf", "-", "-C", self.data, "."], stdout=archive)
@@ -212,17 +214,13 @@ class Sftp(ProcessServer, SshServer):
 
     def _environment(self) -> Mapping[str, str]:
         return {
-            name: value for name, value in os.environ.items() if name.startswith(("PYTHON", "LD_", "DYLD_", "HOME"))
+            name: value for name, value in self._environ.items() if name.startswith(("PYTHON", "LD_", "DYLD_", "HOME"))
         }
 
     def set_logins(self, passwords: Mapping[str, str]) -> None:
         part = self.folder / "logins.part"
         part.write_text(json.dumps({**passwords, self.login: self.password}))
         part.replace(self.folder / "logins")
-
-    def drop_clients(self) -> None:
-        if self.running():
-            self._process.send_signal(signal.SIGUSR1)
 
 
 def _within_reach(path: Path) -> bool:

@@ -1,5 +1,6 @@
 """What real servers share: a workspace that the janitor can find, and a start that can be called off."""
 
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -14,9 +15,12 @@ LOG_LINES = 25
 
 
 class ManagedServer(Server):
+    real = True
+
     def __init__(self, kind: str, version: str, parent: Path | None = None) -> None:
         super().__init__(kind)
         self.version = version
+        self._environ = dict(os.environ)  # now: by the time it starts, a DAG's may be in force
         self._workspace = Workspace(parent)
         self.folder = self._workspace.path
         self._stopping = Event()

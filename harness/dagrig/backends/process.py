@@ -40,7 +40,7 @@ class ProcessServer(ManagedServer):
         raise NotImplementedError
 
     def _environment(self) -> Mapping[str, str]:
-        return {"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C", "TZ": "UTC"}
+        return {"PATH": self._environ.get("PATH", os.defpath), "LC_ALL": "C", "TZ": "UTC"}
 
     def _serve(self) -> None:
         while True:
@@ -63,7 +63,7 @@ class ProcessServer(ManagedServer):
         self._stop()
         environment = self._environment()
         with (self.folder / "log").open("wb") as log:
-            defaults = {
+            defaults: dict[str, Any] = {
                 "cwd": self.folder,
                 "stdin": subprocess.DEVNULL,
                 "stdout": log,

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import zlib
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,11 +46,11 @@ PRODUCTS = {
 }
 
 
-def on_machine(kind: str, version: str) -> Path | None:
+def on_machine(kind: str, version: str, environ: Mapping[str, str] = os.environ) -> Path | None:
     """The machine's own server program of that version."""
     product = PRODUCTS[kind]
     places = [place.format(version=version, major=version.partition(".")[0]) for place in product.places]
-    found = (shutil.which(product.program, path=folder) for folder in [*os.get_exec_path(), *places])
+    found = (shutil.which(product.program, path=folder) for folder in [*os.get_exec_path(environ), *places])
     for program in dict.fromkeys(Path(path).resolve() for path in found if path):
         with suppress(OSError, subprocess.SubprocessError):
             said = subprocess.run([program, "--version"], capture_output=True, text=True, timeout=20, check=True).stdout

@@ -12,6 +12,7 @@ ADMINISTRATORS = {"postgres": "postgres", "mongo": "dagrig", "sftp": "dagrig"}
 class Server:
     """As it stands, a server that needs no process, such as a mock. Each backend adds the running of a real one."""
 
+    real = False
     address: Address = ("mock.invalid", 27017)  # direct: no fault applies
     fixed_address: Address | None = None  # a container's own address, where this machine can reach it
     folder: Path  # private to a real server, and removed with it
@@ -51,14 +52,12 @@ class SshServer(Server):
         """Accept these logins beside the administrator's, and no others."""
         raise NotImplementedError
 
-    def drop_clients(self) -> None:
-        raise NotImplementedError
-
     def _make_root_and_keys(self) -> None:
         from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
         from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
         self.root.mkdir()
+        self.root.chmod(0o755)
         self.keys.mkdir()
         for name in "host", "client":
             key = Ed25519PrivateKey.generate()

@@ -1,6 +1,6 @@
 """The local SFTP server: `python -m dagrig.backends.sftp_server FOLDER PORT`.
 
-It behaves as OpenSSH does in a chroot, with SFTP only. SIGUSR1 drops every connection.
+It behaves as OpenSSH does in a chroot, with SFTP only.
 """
 
 import asyncio
@@ -9,17 +9,13 @@ import gc
 import hmac
 import json
 import os
-import signal
 import sys
 from pathlib import Path
 from typing import Any
-from weakref import WeakSet
 
 import asyncssh
 
 from dagrig.rooted import real_path
-
-_connections: WeakSet[asyncssh.SSHServerConnection] = WeakSet()
 
 
 class Door(asyncssh.SSHServer):
@@ -28,9 +24,6 @@ class Door(asyncssh.SSHServer):
     def __init__(self, folder: Path) -> None:
         self._passwords = json.loads((folder / "logins").read_bytes())
         self._key = asyncssh.read_public_key(folder / "keys/client.pub")
-
-    def connection_made(self, conn: asyncssh.SSHServerConnection) -> None:
-        _connections.add(conn)
 
     def password_auth_supported(self) -> bool:
         return True
@@ -102,11 +95,6 @@ def _refuse_command(process: asyncssh.SSHServerProcess[Any]) -> None:
     process.exit(1)
 
 
-def _drop_connections() -> None:
-    for connection in list(_connections):
-        connection.abort()
-
-
 def _give_up_root() -> None:
     """Without its capabilities, root is held to a file's mode like any owner."""
     if sys.platform == "linux" and os.geteuid() == 0:
@@ -115,7 +103,6 @@ def _give_up_root() -> None:
 
 
 async def serve(folder: Path, port: int) -> None:
-    asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, _drop_connections)
     await asyncssh.listen(
         "127.0.0.1",
         port,

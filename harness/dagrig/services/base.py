@@ -5,28 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from dagrig.backends.server import Address, Server
 from dagrig.config import Settings
 from dagrig.data.dataset import Dataset
 from dagrig.errors import DagrigError
-
-
-class Timeline(Protocol):
-    """The clock, as services see it."""
-
-    def now(self) -> datetime:
-        """In UTC: virtual during a run, real otherwise."""
-
-    def after(self, delay: timedelta, action: Callable[[], object], *, kind: str = "action", label: str = "") -> None:
-        """Call `action` when the next run's clock reaches `delay`; during a run, `delay` from now."""
-
-    def note(self, kind: str, label: str, lasting: timedelta = timedelta()) -> None:
-        """Put an event on the timeline of the run under way, if there is one."""
-
-    def sleep(self, seconds: float) -> None:
-        """Make the calling task wait in virtual time."""
+from dagrig.services.faults import Faults, Span
+from dagrig.services.timeline import Timeline as Timeline
 
 
 class Service(ABC):
@@ -38,6 +24,7 @@ class Service(ABC):
         self.server = server
         self.settings = settings
         self.timeline = timeline
+        self.faults = self._make_faults()
 
     def __repr__(self) -> str:
         return f"<{self.name} at {self.server.address[0]}:{self.server.address[1]}>"
@@ -45,34 +32,48 @@ class Service(ABC):
     @property
     def address(self) -> Address:
         """Where a DAG connects now."""
-        return self.server.address
+        return self.faults.relay.address() if self.faults.relayed else self.server.address
 
     @property
     def fixed_address(self) -> Address | None:
         """The address of this service's own container, while a DAG may dial it for real."""
-        return self.server.fixed_address
+        return None if self.faults.relayed else self.server.fixed_address
 
     def connection(self, **fields: Any) -> dict[str, Any]:
         """Complete Airflow fields. `fields` override them, and the login and database that they name are created."""
         host, port = self.address
-        own = {"host": host, "port": port, "login": self.server.login, "password": self.server.password}
+        own: dict[str, Any] = {"host": host, "port": port, "login": self.server.login, "password": self.server.password}
         own |= self._connection(fields)
         return own | fields | {"extra": own.get("extra", {}) | extra_of(fields)}
 
     def route(self, **fields: Any) -> Address:
         """Where an address written in a DAG leads now. Creates what `fields` name, as `connection` does."""
         self.connection(**fields)
-        return self.address
+        return self.address if fields.get("login") else self.faults.door() or self.address
+
+    def outage(self, lasting: Span, after: Span = timedelta()) -> None:
+        """In the next run, drop a DAG's connections at `after`, and refuse new ones for `lasting`."""
+        self._real_faults().outage(lasting, after)
+
+    def cut(self, after_bytes: int) -> None:
+        """Drop the next connection of a DAG to pass this many bytes, counting both directions."""
+        self._real_faults().cut(after_bytes)
 
     def before_run(self, start: datetime) -> None:  # noqa: B027 - most kinds have nothing to do
         """A run is about to start, at this virtual time."""
 
     def after_run(self) -> None:
         """End outages, and drop what the DAG left open, as its process's exit would."""
+        self.faults.after_run()
         self._drop_clients()
 
     def reset(self) -> None:
         """As new."""
+        self.faults.reset()
+        self._wipe()
+
+    def empty(self) -> None:
+        """Remove the data, and leave the faults."""
         self._wipe()
 
     def secrets(self) -> Iterable[str]:
@@ -83,12 +84,9 @@ class Service(ABC):
         """From a watchdog thread: describe the locks that clients wait for, if any, and end those clients."""
         return ""
 
-    def unfired(self) -> list[str]:
-        """This test's faults that no DAG has met."""
-        return []
-
     def close(self) -> None:
         """Close our own connections. The pool stops the server; it may be dead already."""
+        self.faults.reset()
         self._disconnect()
 
     @abstractmethod
@@ -112,6 +110,18 @@ class Service(ABC):
 
     def _disconnect(self) -> None:  # noqa: B027
         """Close our own connections, without raising. The next use opens new ones."""
+
+    def _make_faults(self) -> Faults:
+        if self.kind == "mongo" and self.server.real:
+            from dagrig.services.faults_mongo import MongoFaults
+
+            return MongoFaults(self.name, self.server, self.timeline)
+        return Faults(self.name, self.server.address, self.timeline)
+
+    def _real_faults(self) -> Faults:
+        if not self.server.real:
+            raise DagrigError(f"A mock has no connections to fail. Run this test without --dagrig-{self.kind}=mock.")
+        return self.faults
 
 
 def extra_of(fields: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """A session's services: each starts when it is first needed, and is reset between tests."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pkgutil import resolve_name
 from threading import Thread
@@ -73,7 +73,18 @@ class Pool:
 
     def unfired(self) -> list[str]:
         """This test's faults that never fired."""
-        return [fault for service in self.used.values() for fault in service.unfired()]
+        return [fault for service in self.used.values() for fault in service.faults.unfired()]
+
+    def checkpoint(self) -> Callable[[], None]:
+        """What restores the data and faults of this test's services. One that is first used later is emptied."""
+        saved = {service: (service.checkpoint(), service.faults.checkpoint()) for service in self.used.values()}
+
+        def restore() -> None:
+            for service in self.used.values():
+                for step in saved.get(service, (service.empty, service.faults.rewind)):
+                    step()
+
+        return restore
 
     def release(self) -> None:
         """End a test: reset what it used."""

@@ -1,13 +1,22 @@
 """An SFTP server's files and logins."""
 
+import os
+import socket
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from dagrig.backends.server import SshServer
 from dagrig.config import Settings
+from dagrig.errors import DagrigError
 from dagrig.services.base import Service, Timeline, extra_of
-from dagrig.services.tree import Tree
+from dagrig.services.faults import Span, as_span
+from dagrig.services.tree import Content, Location, Moment, Tree
+from dagrig.services.upload import Upload
 
 
 class Sftp(Tree, Service):
@@ -22,13 +31,45 @@ class Sftp(Tree, Service):
         self.host_key = (server.keys / "host.pub").read_text()
         self._private_key = self.key_file.read_text()
         self._logins: dict[str, str] = {}
+        self._uploads: list[Upload] = []
 
     @property
     def url(self) -> str:
         host, port = self.server.address
         return f"sftp://{self.server.login}:{self.server.password}@{host}:{port}"
 
+    def put(
+        self,
+        path: Location,
+        content: Content,
+        mtime: Moment | None = None,
+        *,
+        mode: int | None = None,
+        after: Span | None = None,
+        over: Span | None = None,
+    ) -> None:
+        """Write a file now. Or, in the next run, have it arrive at `after`, growing for `over`."""
+        if after is None and over is None:
+            super().put(path, content, mtime, mode=mode)
+            return
+        source, start = self.source(content), as_span(after or 0, "after")
+        if over is None:
+            self.timeline.after(start, partial(super().put, path, source, mtime, mode=mode), kind="arrival")
+            return
+        length = as_span(over, "over", positive=True)
+        fault = self.faults.add(f"{path} arriving over {length}" + (f" after {start}" if start else ""))
+
+        def begin() -> None:
+            fault.fire()
+            self.timeline.note("fault", fault.label, length)
+            Tree.put(self, path, b"", mtime)
+            self._uploads.append(Upload(source, self.locate(path), mode, mtime is None, length, self.timeline))
+
+        self.timeline.after(start, begin, kind="arrival")
+
     def after_run(self) -> None:
+        while self._uploads:
+            self._uploads.pop().finish()
         Tree.after_run(self)
         Service.after_run(self)
 
@@ -47,7 +88,7 @@ class Sftp(Tree, Service):
     def _connection(self, fields: Mapping[str, Any]) -> dict[str, Any]:
         login, extra = fields.get("login"), extra_of(fields)
         if login and login != self.server.login and (fields.get("password") or login not in self._logins):
-            self._set_logins(self._logins | {login: fields.get("password") or self.server.password})
+            self._set_logins(self._logins | {login: str(fields.get("password") or self.server.password)})
         own: dict[str, Any] = {"no_host_key_check": False, "look_for_keys": False}
         if str(extra.get("no_host_key_check")).lower() != "true":  # the hooks refuse to be given both
             own["host_key"] = self.host_key
@@ -57,12 +98,18 @@ class Sftp(Tree, Service):
         return {"conn_type": "sftp", "password": password, "schema": None, "extra": own}
 
     def _set_logins(self, logins: Mapping[str, str]) -> None:
+        if any(":" in login or "\n" in login + password for login, password in logins.items()):
+            raise DagrigError("An SFTP login cannot hold a colon, nor it or its password a line break.")
         if logins != self._logins:
             self.server.set_logins(logins)
             self._logins = dict(logins)
 
     def _drop_clients(self) -> None:
-        self.server.drop_clients()
+        """From this end, which is the same on either backend."""
+        for connection in psutil.Process().net_connections("tcp4"):
+            if connection.raddr in (self.server.address, self.server.fixed_address):
+                with suppress(OSError), socket.socket(fileno=os.dup(connection.fd)) as end:
+                    end.shutdown(socket.SHUT_RDWR)
 
     def _wipe(self) -> None:
         self._drop_clients()

@@ -1,0 +1,113 @@
+"""One Compose project: a network, and at most one server of each kind on it."""
+
+import os
+import shlex
+from collections.abc import Iterator, Mapping
+from ipaddress import IPv4Network
+from pathlib import Path
+from random import SystemRandom
+from socket import AF_INET
+from threading import Lock
+
+import psutil
+
+from dagrig.backends.engine import COMPOSE_FOLDER, PROJECT_FILE, Engine
+from dagrig.errors import DagrigError, needs_extra
+from dagrig.workspace import Workspace
+
+with needs_extra("docker"):
+    from pytest_docker.plugin import DockerComposeExecutor
+
+FIRST_SUBNET = "172.28.0"
+_OTHER_SUBNETS = [f"{start}.{third}" for start in ("172.28", "172.30", "10.228") for third in range(1, 255)]
+_KEPT = ("PATH", "HOME", "XDG_", "DOCKER_", "BUILDX_")
+
+_stacks: dict[tuple[int, str], "Stack"] = {}
+_members = Lock()
+
+
+class Stack:
+    """`postgres`, `mongo` and `sftp` share one. `sftp:partner` is in another, with any other `:partner`."""
+
+    def __init__(self, group: str) -> None:
+        self.engine = Engine()
+        self.subnet = ""  # its first three numbers, once the network exists
+        self._group = group
+        self._workspace = Workspace()
+        self.project = self._workspace.path.name
+        self._members = 0
+        self._compose: list[str] = []
+        self._making_network = Lock()
+
+    @classmethod
+    def join(cls, group: str) -> "Stack":
+        with _members:
+            key = os.getpid(), group  # a forked child has stacks of its own
+            stack = _stacks[key] = _stacks.get(key) or cls(group)
+            stack._members += 1
+            return stack
+
+    def leave(self) -> None:
+        """The last to leave removes the network."""
+        with _members:
+            self._members -= 1
+            if self._members:
+                return
+            del _stacks[os.getpid(), self._group]
+        try:
+            if self._compose:
+                self.engine.remove_project(self.project)
+            self._workspace.close()
+        except DagrigError:  # the engine is down: the next run's janitor tries again
+            self._workspace.let_go()
+
+    def up(self, service: str, variables: Mapping[str, str], folder: Path) -> None:
+        """Start a service of the compose file. `folder` is private, and gets the file of variables."""
+        with self._making_network:
+            if not self.subnet:
+                self._compose = self._compose or self.engine.check()
+                (self._workspace.path / PROJECT_FILE).touch()
+                for subnet in self._subnets():
+                    try:
+                        self._up(service, {**variables, "DAGRIG_SUBNET": subnet}, folder)
+                    except DagrigError as error:
+                        if "overlap" not in str(error):
+                            self.engine.remove_project(self.project)
+                            raise
+                    else:
+                        self.subnet = subnet
+                        return
+                raise DagrigError("Docker has no free subnet. Remove unused networks with `docker network prune`.")
+        self._up(service, {**variables, "DAGRIG_SUBNET": self.subnet}, folder)
+
+    def _up(self, service: str, variables: Mapping[str, str], folder: Path) -> None:
+        # In a file, since a command line is there for every user to read.
+        kept = {name: value for name, value in self.engine.environ.items() if name.startswith(_KEPT)}
+        script = folder / "variables"
+        script.write_text(
+            "".join(f"export {name}={shlex.quote(value)}\n" for name, value in {**kept, **variables}.items())
+        )
+        command = (
+            f". {shlex.quote(str(script))} && cd {shlex.quote(str(COMPOSE_FOLDER))} && {shlex.join(self._compose)}"
+        )
+        try:
+            DockerComposeExecutor(command, "compose.yaml", self.project).execute(f"up -d {service} </dev/null")
+        except Exception as error:  # pytest-docker raises nothing narrower
+            said = str(error).partition('"""')[2].rpartition('"""')[0].strip() or str(error)
+            raise DagrigError(
+                f"Docker Compose could not start {service}:\n{said[-1500:]}\n"
+                "With no registry in reach, use the local backend, or build stand-ins with docker/offline-images.sh."
+            ) from None
+
+    def _subnets(self) -> Iterator[str]:
+        """Those to try. One that this machine is on already, through a VPN say, is left alone."""
+        others = SystemRandom().sample(_OTHER_SUBNETS, 30)
+        for subnet in others if self._group else [FIRST_SUBNET, *others]:
+            taken = (
+                IPv4Network((address.address, address.netmask or 32), strict=False)
+                for addresses in psutil.net_if_addrs().values()
+                for address in addresses
+                if address.family == AF_INET
+            )
+            if not any(map(IPv4Network(f"{subnet}.0/24").overlaps, taken)):
+                yield subnet

@@ -1,0 +1,123 @@
+"""One test's faults on one server: when they strike, and whether a DAG met them."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from threading import Lock
+
+from dagrig.backends.server import Address
+from dagrig.errors import DagrigError
+from dagrig.services.relay import Relay
+from dagrig.services.timeline import Timeline
+
+Span = timedelta | float
+_POSTGRES_FAREWELL = b"X\0\0\0\4"
+
+
+@dataclass(eq=False)
+class Fault:
+    label: str
+    fired: bool = False
+
+    def fire(self) -> None:
+        self.fired = True
+
+
+class Faults:
+    """The relay's policy. Connections go through the relay only while `relayed` is set."""
+
+    def __init__(self, name: str, target: Address, timeline: Timeline) -> None:
+        self.relay = Relay(target, self)
+        self.relayed = False
+        self._name = name
+        self._timeline = timeline
+        self._faults: list[Fault] = []
+        self._earlier: list[Fault] = []  # of a property test's earlier examples
+        self._outages: dict[Fault, float] = {}  # those under way, with their ends on the run's clock
+        self._cuts: dict[Fault, int] = {}  # those still to come
+        self._lock = Lock()
+
+    def door(self) -> Address | None:
+        """Where a client with no login connects, for a kind of server that is often run with none."""
+        return None
+
+    def add(self, label: str) -> Fault:
+        self._faults.append(Fault(f"{self._name}: {label}"))
+        return self._faults[-1]
+
+    def outage(self, lasting: Span, after: Span) -> None:
+        lasting, after = as_span(lasting, "An outage's length", positive=True), as_span(after, "after")
+        fault = self.add(f"outage of {lasting}" + (f" after {after}" if after else ""))
+        self.relayed = True
+        self._timeline.after(after, partial(self._begin, fault, lasting), kind="fault")
+
+    def cut(self, after_bytes: int) -> None:
+        if not isinstance(after_bytes, int) or after_bytes < 0:
+            raise DagrigError(f"after_bytes is a whole number of bytes, zero or more, not {after_bytes!r}.")
+        self.relayed = True
+        self._cuts[self.add(f"cut after {after_bytes:,} bytes")] = after_bytes
+
+    def unfired(self) -> list[str]:
+        """In a property test, a fault need fire in one example only."""
+        fired_earlier = {fault.label for fault in self._earlier if fault.fired}
+        fired = fired_earlier | {fault.label for fault in self._faults if fault.fired}
+        missed = [fault.label for fault in self._faults if not fault.fired and fault.label not in fired_earlier]
+        return missed + sorted({fault.label for fault in self._earlier} - fired - set(missed))
+
+    def after_run(self) -> None:
+        self._outages = {}
+        self.relay.drop_all()
+
+    def checkpoint(self) -> Callable[[], None]:
+        return partial(self.rewind, list(self._faults), dict(self._cuts))
+
+    def rewind(self, faults: Sequence[Fault] = (), cuts: Mapping[Fault, int] | None = None) -> None:
+        self._earlier += [fault for fault in self._faults if fault not in faults]
+        self._faults, self._cuts = list(faults), dict(cuts or {})
+
+    def reset(self) -> None:
+        self.relay.close()
+        self.relayed = False
+        self._faults, self._earlier, self._outages, self._cuts = [], [], {}, {}
+
+    def refuses(self, client: Address) -> bool:
+        return self._meet_outages()
+
+    def is_small_talk(self, sent: bytes) -> bool:
+        return sent == _POSTGRES_FAREWELL
+
+    def cut_at(self, passed: int) -> int | None:
+        with self._lock:
+            fault = min(self._cuts, key=self._cuts.__getitem__, default=None)
+            if fault is None or passed <= self._cuts[fault]:
+                return None
+            fault.fire()
+            self._timeline.note("fault", fault.label)
+            return self._cuts.pop(fault)
+
+    def _begin(self, fault: Fault, lasting: timedelta) -> None:
+        self._outages[fault] = time.time() + lasting.total_seconds()
+        self._timeline.note("fault", fault.label, lasting)
+        self._timeline.after(lasting, lambda: self._outages.pop(fault, None), kind="fault")
+        self._break_links(fault)
+
+    def _break_links(self, fault: Fault) -> None:
+        for link in self.relay.links():
+            link.sever(fault.fire)
+
+    def _meet_outages(self) -> bool:
+        outages = list(self._outages)
+        for fault in outages:
+            fault.fire()
+        return bool(outages)
+
+
+def as_span(value: Span, what: str, *, positive: bool = False) -> timedelta:
+    """A length of virtual time, given as a timedelta or in seconds."""
+    span = timedelta(seconds=value) if isinstance(value, int | float) else value
+    if not isinstance(span, timedelta) or span < timedelta() or (positive and not span):
+        least = "above zero" if positive else "zero or more"
+        raise DagrigError(f"{what} is a timedelta or a number of seconds, {least}, not {value!r}.")
+    return span

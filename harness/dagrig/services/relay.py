@@ -1,0 +1,164 @@
+"""A go-between on loopback that can fail a DAG's connections to one server."""
+
+import socket
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+from threading import Event, Lock, Thread
+from typing import Protocol
+
+from dagrig.backends.server import LOOPBACK, Address
+
+Preparation = Callable[[socket.socket, socket.socket], bytes]
+_LONGEST_SILENCE = 2.0  # real seconds for which a severed client may go on waiting for its answer
+
+
+class Policy(Protocol):
+    """What the relay asks, from its own threads."""
+
+    def refuses(self, client: Address) -> bool:
+        """Whether to turn a new connection away."""
+
+    def is_small_talk(self, sent: bytes) -> bool:
+        """Whether a client sends this of itself, as a heartbeat or a farewell, and not for the DAG."""
+
+    def cut_at(self, passed: int) -> int | None:
+        """If a connection that would have passed this many bytes is to be dropped: after how many."""
+
+
+class Link:
+    """One connection. It runs on its own thread, and answers on a second."""
+
+    def __init__(self, client: socket.socket, policy: Policy) -> None:
+        self._client, self._server = client, socket.socket()
+        self._policy = policy
+        self._passed = 0
+        self._at_work = False
+        self._counting = Lock()
+        self._dropped = Event()
+        self._on_use: Callable[[], object] | None = None
+
+    def run(self, target: Address, prepare: Preparation | None) -> None:
+        with self._client, self._server, suppress(OSError):
+            self._server.connect(target)
+            for end in self._client, self._server:
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            first = prepare(self._client, self._server) if prepare else b""
+            answers = _thread(self._answer)
+            try:
+                self._ask(first)
+            finally:
+                self.drop()
+                answers.join()
+
+    def sever(self, on_use: Callable[[], object]) -> None:
+        """Lose the server. The client finds out when it next speaks, so one that stays idle meets nothing."""
+        self._on_use = self._on_use or on_use
+        _shut(self._server)
+
+    def drop(self) -> None:
+        self._dropped.set()
+        _shut(self._server)
+        _shut(self._client)
+
+    def _ask(self, first: bytes) -> None:
+        while sent := first or self._client.recv(1 << 18):
+            first, for_the_dag = b"", not self._policy.is_small_talk(sent)
+            self._at_work |= for_the_dag
+            if self._on_use:
+                if for_the_dag:
+                    self._on_use()
+                return
+            self._pass(sent, self._server)
+
+    def _answer(self) -> None:
+        with suppress(OSError):
+            while answer := self._server.recv(1 << 18):
+                self._pass(answer, self._client)
+        if self._on_use:
+            self._dropped.wait(_LONGEST_SILENCE)
+        self.drop()
+
+    def _pass(self, data: bytes, to: socket.socket) -> None:
+        with self._counting:
+            before = self._passed
+            self._passed += len(data)
+            limit = self._policy.cut_at(self._passed) if self._at_work else None
+        to.sendall(data if limit is None else data[: max(0, limit - before)])
+        if limit is not None:
+            raise ConnectionAbortedError
+
+
+class Relay:
+    """Costs nothing until it is asked for an address."""
+
+    def __init__(self, target: Address, policy: Policy) -> None:
+        self._target, self._policy = target, policy
+        self._listeners: dict[Preparation | None, tuple[socket.socket, Thread]] = {}
+        self._links: dict[Link, Thread] = {}
+        self._lock = Lock()
+
+    def address(self, prepare: Preparation | None = None) -> Address:
+        """Where it listens. `prepare` is given each client and its server first, and returns what it read ahead."""
+        with self._lock:
+            if prepare not in self._listeners:
+                listener = socket.create_server((LOOPBACK, 0), backlog=128)
+                self._listeners[prepare] = listener, _thread(self._accept, listener, prepare)
+            address: Address = self._listeners[prepare][0].getsockname()
+        return address
+
+    def links(self) -> list[Link]:
+        with self._lock:
+            return list(self._links)
+
+    def drop_all(self) -> None:
+        with self._lock:
+            links = dict(self._links)
+        for link in links:
+            link.drop()
+        for thread in links.values():
+            thread.join()
+
+    def close(self) -> None:
+        with self._lock:
+            listeners, self._listeners = self._listeners, {}
+        for listener, thread in listeners.values():
+            with listener:
+                socket.create_connection(listener.getsockname()).close()  # the portable way to wake `accept`
+                thread.join()
+        self.drop_all()
+
+    def _accept(self, listener: socket.socket, prepare: Preparation | None) -> None:
+        while True:
+            try:
+                client, caller = listener.accept()
+            except ConnectionAbortedError:
+                continue
+            with self._lock:
+                closed = prepare not in self._listeners
+                if closed or self._policy.refuses(caller):
+                    with client, suppress(OSError):  # with no lingering, closing resets the connection
+                        client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                else:
+                    link = Link(client, self._policy)
+                    self._links[link] = _thread(self._carry, link, prepare)
+            if closed:
+                return
+
+    def _carry(self, link: Link, prepare: Preparation | None) -> None:
+        try:
+            link.run(self._target, prepare)
+        finally:
+            with self._lock:
+                del self._links[link]
+
+
+def _shut(end: socket.socket) -> None:
+    with suppress(OSError):
+        end.shutdown(socket.SHUT_RDWR)
+
+
+def _thread(work: Callable[..., object], *arguments: object) -> Thread:
+    thread = Thread(target=work, args=arguments, name="dagrig-relay", daemon=True)
+    thread.start()
+    return thread

@@ -1,0 +1,43 @@
+"""A file that someone else is still uploading."""
+
+import io
+import os
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+
+from dagrig.services.timeline import Timeline
+
+PARTS = 10
+
+
+class Upload:
+    """The first part is there at once and the last after `length`. It follows a file that is renamed."""
+
+    def __init__(
+        self, source: bytes | Path, file: Path, mode: int | None, dated: bool, length: timedelta, timeline: Timeline
+    ) -> None:
+        self._source = source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
+        self._size = self._source.seek(0, os.SEEK_END)
+        self._source.seek(0)
+        self._fixed_time = None if dated else file.stat().st_mtime
+        self._file = file.open("ab")
+        self._timeline = timeline
+        if mode is not None:
+            file.chmod(mode)
+        self._grow(1)
+        for part in range(2, PARTS + 1):
+            timeline.after(length * (part - 1) / (PARTS - 1), partial(self._grow, part), kind="arrival")
+
+    def finish(self) -> None:
+        """Write what is left, if the run ended first."""
+        with self._source, self._file:
+            if self._source.tell() < self._size:
+                self._grow(PARTS)
+
+    def _grow(self, parts: int) -> None:
+        while left := self._size * parts // PARTS - self._source.tell():
+            self._file.write(self._source.read(min(left, 1 << 20)))
+        self._file.flush()
+        moment = self._timeline.now().timestamp() if self._fixed_time is None else self._fixed_time
+        os.utime(self._file.fileno(), (moment, moment))
