@@ -1,9 +1,11 @@
 """The `dagrig` command."""
 
 import argparse
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn
 
 from dagrig.errors import DagrigError
 
@@ -18,9 +20,15 @@ COMMANDS = {
 }
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """The cause alone: a screen of usage would bury it."""
+        self.exit(2, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
-    parser = argparse.ArgumentParser(prog="dagrig", description="Run Airflow DAGs against real throw-away servers.")
+    parser = _Parser(prog="dagrig", description="Run Airflow DAGs against real throw-away servers.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         command = commands.add_parser(
@@ -30,7 +38,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = import_module(f"dagrig.cli.{name}")
             module.add_arguments(command)
             command.set_defaults(main=module.main)
-    args = parser.parse_args(argv)
+    args = parser.parse_args(argv or ["--help"])
+    for number in (signal.SIGTERM, signal.SIGHUP):  # clean up as for Ctrl-C
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
     try:
         return int(args.main(args))
     except DagrigError as error:

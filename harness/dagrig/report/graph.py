@@ -80,7 +80,7 @@ def _columns(tasks: Sequence[PlainTask]) -> list[list[Node]]:
     # Long edges that leave or reach one busy task run as a bundle.
     leaving, reaching = Counter(edge[0] for edge in edges), Counter(edge[1] for edge in edges)
     waypoints: dict[tuple[Node, int], Node] = {}
-    links = {}
+    links: dict[tuple[Node, Node], None] = {}
     for source, target in edges:
         owner = source if leaving[source] > reaching[target] else target
         between = range(source.column + 1, target.column)

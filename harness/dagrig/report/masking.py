@@ -43,13 +43,20 @@ class Masker:
         masked: T = self._mask(value)
         return masked
 
+    def known(self, text: str) -> str:
+        """Masks only the secrets that it was given, and nothing for the way it looks."""
+        for secret in self._known:
+            text = text.replace(secret, MASK)
+        return text
+
     def _mask(self, value: Any) -> Any:
         if isinstance(value, str):
-            for secret in self._known:
-                value = value.replace(secret, MASK)
-            return _STANDING_AS_SECRET.sub(_keep_context, value)
+            return _STANDING_AS_SECRET.sub(_keep_context, self.known(value))
         if isinstance(value, dict):
-            return {self._mask(key): self._mask(item) for key, item in value.items()}
+            return {
+                self._mask(key): MASK if item and is_sensitive(str(key)) else self._mask(item)
+                for key, item in value.items()
+            }
         if isinstance(value, list | tuple):
             return [self._mask(item) for item in value]
         return value

@@ -131,8 +131,8 @@ def _plain_task(task: Task, mask: Masker) -> PlainTask:
         "tries": task.tries,
         "elapsed": task.elapsed.total_seconds(),
         "error": _cut(mask(f"{type(task.error).__name__}: {task.error}"), LONGEST_VALUE) if task.error else "",
-        "xcoms": {key: _cut(mask(repr(value)), LONGEST_VALUE) for key, value in task.xcoms.items()},
-        "rendered": {key: _cut(mask(_text(value)), LONGEST_VALUE) for key, value in task.rendered.items() if value},
+        "xcoms": _values({key: repr(value) for key, value in task.xcoms.items()}, mask),
+        "rendered": _values({key: _text(value) for key, value in task.rendered.items() if value}, mask),
         "log": _cut(mask(task.log), LONGEST_LOG),
         "instances": None if task.instances is None else [_plain_task(each, mask) for each in task.instances],
     }
@@ -152,6 +152,10 @@ def _plain_events(events: Iterable[Event], elapsed: float, mask: Masker) -> list
                 kind=event.kind, start=start, end=end, task=event.task, label=mask(event.label), count=1
             )
     return list(merged.values())
+
+
+def _values(texts: dict[str, str], mask: Masker) -> dict[str, str]:
+    return {key: _cut(text, LONGEST_VALUE) for key, text in mask(texts).items()}
 
 
 def _text(value: object) -> str:

@@ -16,14 +16,14 @@ class Tracker:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._runs: list[tuple[Run, list[Change]]] = []
+        self.runs: list[tuple[Run, list[Change]]] = []
 
     def before_run(self, rig: "Rig") -> None:
         self._before = self._snapshot(rig)
 
     def after_run(self, rig: "Rig", run: Run) -> None:
         after = self._snapshot(rig)
-        self._runs.append((run, changes(self._before, after)))
+        self.runs.append((run, changes(self._before, after)))
         self._before.file.unlink()
         after.file.unlink()
 
@@ -31,7 +31,7 @@ class Tracker:
         """There is no run to show; the error is the test's failure."""
 
     def take(self) -> list[tuple[Run, list[Change]]]:
-        runs, self._runs = self._runs, []
+        runs, self.runs = self.runs, []
         return runs
 
     def _snapshot(self, rig: "Rig") -> Snapshot:

@@ -1,0 +1,53 @@
+"""Checks the installed versions."""
+
+import platform
+from collections.abc import Iterator, Mapping
+from importlib.metadata import distributions
+from importlib.util import cache_from_source, find_spec
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from dagrig.doctor.finding import Finding
+from dagrig.pins import bad_pins, has
+
+_AIRFLOW, _PROVIDER = "apache-airflow", "apache-airflow-providers-"
+_OLDEST, _NEWEST = "2.11", "3.4"
+
+
+def installed() -> dict[str, str]:
+    """Where a package is on the path twice, the one that an import finds."""
+    return {canonicalize_name(each.name): each.version for each in reversed(list(distributions())) if each.name}
+
+
+def check_versions(versions: Mapping[str, str]) -> Iterator[Finding]:
+    tools = (f"{name} {versions[name]}" for name in ("pytest-dagrig", "pytest") if name in versions)
+    yield Finding("ok", ", ".join([f"Python {platform.python_version()}", *tools]))
+    airflow = f"Airflow {versions.get(_AIRFLOW, 'is not installed')}"
+    if not has(versions, _AIRFLOW, f">={_OLDEST}"):
+        yield Finding(
+            "FAIL", f"{airflow}: dagrig needs {_OLDEST} or newer.", f"Run: pip install '{_AIRFLOW}>={_OLDEST}'"
+        )
+    elif has(versions, _AIRFLOW, f">={_NEWEST},!={_NEWEST}.*"):
+        yield Finding("note", f"{airflow} is newer than {_NEWEST}, the newest tested.", "If runs fail, upgrade dagrig.")
+    else:
+        providers = (
+            f"{name} {versions[_PROVIDER + name]}"
+            for name in ("postgres", "mongo", "sftp", "ssh")
+            if _PROVIDER + name in versions
+        )
+        yield Finding("ok", f"{airflow}; providers: {', '.join(providers) or 'none for Postgres, MongoDB or SFTP'}")
+
+    bad = bad_pins(versions)
+    for pin in bad:
+        pair = " with ".join(f"{name} {versions[name]}" for name in pin.when)
+        yield Finding("FAIL", f"{pair}: {pin.harm}.", f"Run: pip install '{pin.install}'")
+    if not bad:
+        yield Finding("ok", "No known bad pin")
+
+
+def check_bytecode() -> Iterator[Finding]:
+    spec = find_spec("airflow")
+    if spec and spec.origin and not Path(cache_from_source(spec.origin)).exists():
+        remedy = f"Run: python -m compileall -q {Path(spec.origin).parents[1]}"
+        yield Finding("note", "Airflow has no compiled bytecode, which makes every start several times slower.", remedy)

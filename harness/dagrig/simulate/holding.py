@@ -1,0 +1,82 @@
+"""Tells a person how to reach a rig's servers, and keeps them up meanwhile."""
+
+import json
+import shlex
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from dagrig.backends.server import ADMINISTRATORS
+from dagrig.config import kind_of
+from dagrig.errors import DagrigError
+from dagrig.report.terminal import Terminal
+from dagrig.session import Session
+
+
+def start(session: Session, names: Sequence[str], terminal: Terminal) -> None:
+    """Start the servers named. With no names, those of the settings that can run here."""
+    for name in names:
+        if kind_of(name, "dagrig up") not in ADMINISTRATORS:
+            raise DagrigError(f"{name} is no server of its own. Name some of: {', '.join(ADMINISTRATORS)}.")
+    bindings = [*session.settings.connections.values(), *session.settings.hosts.values()]
+    bound = dict.fromkeys(binding.service for binding in bindings)
+    wanted = names or [name for name in bound if name and kind_of(name) in ADMINISTRATORS]
+    session.pool.prestart(wanted)
+    errors = []
+    for name in wanted:
+        try:
+            session.pool.get(name)
+        except DagrigError as error:
+            errors.append(f"{name} did not start: {error}")
+    if errors and (names or not session.pool.used):
+        raise DagrigError("\n".join(errors))
+    for message in errors:
+        terminal.say((message, "yellow"))
+
+
+def hold(session: Session, terminal: Terminal) -> None:
+    """Until Ctrl-C, or until a server dies."""
+    with suppress(KeyboardInterrupt):
+        for name, service in session.pool.used.items():
+            terminal.say((f"\n{name}", "bold"))
+            terminal.table(_ways_in(service), heading=False)
+        terminal.say(("\nFor a real Airflow on this machine:", "bold"))
+        for line in _airflow_lines(session):
+            terminal.say(line)
+        terminal.say("\nThe servers are up. Ctrl-C stops them and removes their data.")
+        while True:
+            time.sleep(1)
+            session.pool.check()
+
+
+def _ways_in(service: Any) -> list[tuple[str, str]]:
+    own = service.connection()
+    host, port, url = own["host"], own["port"], shlex.quote(service.url)
+    login = f"user {own['login']}, password {own['password']}"
+    if service.kind == "postgres":
+        return [("psql", f"psql {url}"), ("DBeaver", f"jdbc:postgresql://{host}:{port}/{own['schema']}  {login}")]
+    if service.kind == "mongo":
+        return [("mongosh", f"mongosh {url}")]
+    known_hosts = service.server.folder / "known_hosts"
+    known_hosts.write_text(f"[{host}]:{port} {service.host_key}")
+    command = [
+        "sftp",
+        "-i",
+        service.key_file,
+        f"-oUserKnownHostsFile={known_hosts}",
+        f"-P{port}",
+        f"{own['login']}@{host}",
+    ]
+    return [("sftp", shlex.join(map(str, command))), ("URL", service.url)]
+
+
+def _airflow_lines(session: Session) -> Iterator[str]:
+    for conn_id, binding in session.settings.connections.items():
+        if service := session.pool.used.get(binding.service or ""):
+            fields = {name: value for name, value in service.connection(**binding.fields).items() if value}
+            name, value = f"AIRFLOW_CONN_{conn_id.upper()}", shlex.quote(json.dumps(fields))
+            if name.isidentifier():
+                yield f"export {name}={value}"
+            else:
+                yield f"# no shell exports this name, so start Airflow with: env {shlex.quote(name)}={value}"

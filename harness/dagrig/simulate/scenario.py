@@ -1,0 +1,137 @@
+"""Writes a command-line run as a pytest test.
+
+Assertions are drafted from one run and tried on a second, on a clean rig. What does not hold there, such as a
+generated id, is left out.
+"""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from types import NoneType
+from typing import Any
+
+from dagrig.data.changes import Change
+from dagrig.errors import DagrigError
+from dagrig.report.masking import Masker
+from dagrig.results import Run
+from dagrig.rig import Rig
+from dagrig.session import Session
+from dagrig.simulate.steps import Step, literal, service_source
+
+MOST_ROWS = 20  # a longer table is counted, not spelt out
+MOST_CHECKS = 20  # of tasks, and of datasets
+LONGEST_VALUE = 500
+
+
+class Scenario:
+    def __init__(self, session: Session, rig: Rig, run: Run, changes: Sequence[Change]) -> None:
+        """Takes note of what `run` left, which must still be in `rig`."""
+        self._root, self._dag_id = session.settings.root, run.dag_id
+        self._mask = Masker(session.secrets())
+        self._passing = _of_this_session(session)
+        self._facts = list(self._task_facts(run))
+        self._tables: dict[str, list[dict[str, Any]]] = {}
+        for change in sorted(changes, key=lambda change: change.kind == "file")[:MOST_CHECKS]:
+            if change.kind == "file" and change.service != "http":
+                self._facts += self._file_facts(rig, change)
+            elif change.kind != "file" and change.status != "dropped" and change.service != "http":
+                source = _rows_source(rig, change)
+                self._facts.append(f"assert len({source}) == {change.rows_after}")
+                if 0 < change.rows_after <= MOST_ROWS:
+                    self._tables[source] = _rows(source, rig)
+
+    def write(self, rig: Rig, run: Run, seeds: Sequence[Step], call: Step) -> str:
+        """The test's source. `rig` has just been given `seeds`, and has made `run` by `call`."""
+
+        def holds(statement: str) -> bool:
+            try:
+                exec(statement, {"rig": rig, "run": run})
+            except (AssertionError, DagrigError, LookupError, NameError, OSError, SyntaxError):
+                return False
+            return True
+
+        contents = (self._content_fact(source, rows, rig) for source, rows in self._tables.items())
+        checks = list(filter(holds, [*self._facts, *filter(None, contents)]))
+        blocks = [[seed.source(self._root) for seed in seeds], [f"run = {call.source(self._root)}"], checks]
+        body = "\n\n".join("\n".join(block) for block in blocks if block)
+        imports = "from pathlib import Path\n\n\n" * any(isinstance(arg, Path) for seed in seeds for arg in seed.args)
+        name = re.sub(r"\W", "_", self._dag_id).lower()
+        return f"{imports}def test_{name}(rig):\n" + re.sub(r"(?m)^(?=.)", "    ", body) + "\n"
+
+    def _task_facts(self, run: Run) -> Iterator[str]:
+        tasks = sorted(run.tasks.values(), key=lambda task: task.state == "success")[:MOST_CHECKS]
+        for task in tasks:
+            source = f"run.tasks[{literal(task.id)}]"
+            if task.state != "success":
+                yield f"assert {source}.state == {literal(task.state)}"
+            if task.error:
+                yield f"assert type({source}.error).__name__ == {literal(type(task.error).__name__)}"
+            if task.tries > 1:
+                yield f"assert {source}.tries == {task.tries}"
+            if task.xcom is not None and self._lasts(task.xcom):
+                yield f"assert {source}.xcom {'is' if isinstance(task.xcom, bool) else '=='} {literal(task.xcom)}"
+        yield f"assert run.outcome == {literal(run.outcome)}"
+
+    def _file_facts(self, rig: Rig, change: Change) -> Iterator[str]:
+        service, path = service_source(change.service), literal(change.dataset)
+        if not self._lasts(change.dataset):
+            return
+        yield f"assert {'not ' * (change.status == 'dropped')}{service}.exists({path})"
+        if change.status != "dropped" and change.rows_after <= MOST_ROWS:
+            content = rig.service(change.service).read(change.dataset)
+            if len(content) < LONGEST_VALUE and self._lasts(content):
+                yield f"assert {service}.read({path}) == {content!r}"
+
+    def _content_fact(self, source: str, rows: list[dict[str, Any]], rig: Rig) -> str:
+        try:
+            again = _rows(source, rig)
+        except DagrigError:  # a table whose name varies
+            return ""
+        columns = list(dict.fromkeys(name for row in rows for name in row))
+        steady = [
+            name
+            for name in columns
+            if _column(rows, name) == _column(again, name) and all(self._lasts(row.get(name)) for row in rows)
+        ]
+        if not steady:
+            return ""
+        lines = [f"        {literal({name: row[name] for name in steady if name in row})}," for row in rows]
+        ignored = [name for name in columns if name not in steady]
+        ignore = [f"    ignore={literal(ignored)},"] if ignored else []
+        return "\n".join([f"{source}.assert_matches(", "    [", *lines, "    ],", *ignore, ")"])
+
+    def _lasts(self, value: object) -> bool:
+        """Whether a value is short, no secret, and likely to be the same on another day and in another process."""
+        text = repr(value)
+        return len(text) <= LONGEST_VALUE and self._mask(text) == text and not self._passing.search(text)
+
+
+def _of_this_session(session: Session) -> re.Pattern[str]:
+    """Matches what two runs in a row share, though a later one would not: today's date, our ports and folders."""
+    days = [datetime.now(UTC) + timedelta(days=shift) for shift in (-1, 0, 1)]
+    numbers = [os.getpid(), *(service.server.address[1] for service in session.pool.used.values())]
+    patterns = [*(f"{day:%Y-?%m-?%d}" for day in days), *(rf"\b{number}\b" for number in numbers)]
+    return re.compile("|".join([*patterns, "/dagrig-", re.escape(str(session.settings.root))]))
+
+
+def _rows_source(rig: Rig, change: Change) -> str:
+    service = service_source(change.service)
+    if change.kind == "collection":
+        return f"{service}.collection({literal(change.dataset)})"
+    database, _, table = change.dataset.partition(".")
+    if database != rig.service(change.service).connection()["schema"]:
+        service += f".database({literal(database)})"
+    return f"{service}.table({literal(table.removeprefix('public.'))})"
+
+
+def _rows(source: str, rig: Rig) -> list[dict[str, Any]]:
+    """Values that have no literal, such as dates and decimals, become text, which `assert_matches` reads by value."""
+    plain = (str, int, float, list, dict, NoneType)
+    rows: Iterable[dict[str, Any]] = eval(source, {"rig": rig})
+    return [{name: value if isinstance(value, plain) else str(value) for name, value in row.items()} for row in rows]
+
+
+def _column(rows: list[dict[str, Any]], name: str) -> list[str]:
+    return sorted(repr(row.get(name)) for row in rows)

@@ -1,0 +1,51 @@
+"""Calls on a rig that can be both made and written down, so that a printed test does just what the command did."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import reduce
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dagrig.rig import Rig
+
+
+@dataclass(frozen=True)
+class Step:
+    service: str | None  # None for the rig itself
+    method: str  # may be dotted
+    args: tuple[Any, ...]
+    keywords: Mapping[str, Any] = field(default_factory=dict)
+
+    def __call__(self, rig: "Rig") -> Any:
+        owner: Any = rig.service(self.service) if self.service else rig
+        return reduce(getattr, self.method.split("."), owner)(*self.args, **self.keywords)
+
+    def source(self, root: Path) -> str:
+        """Files of the project are named from its root, so that the test works in any checkout."""
+        args = [
+            arg.relative_to(root) if isinstance(arg, Path) and arg.is_relative_to(root) else arg for arg in self.args
+        ]
+        listed = [*map(literal, args), *(f"{name}={literal(value)}" for name, value in self.keywords.items())]
+        return f"{service_source(self.service)}.{self.method}({', '.join(listed)})"
+
+
+def service_source(service: str | None) -> str:
+    if service is None:
+        return "rig"
+    return f"rig.{service}" if service.isidentifier() else f"rig.service({literal(service)})"
+
+
+def literal(value: Any) -> str:
+    """Python for a path or a JSON-like value, in double quotes as formatters write them."""
+    match value:
+        case Path():
+            return f"Path({literal(str(value))})"
+        case str() if value.isprintable():
+            return json.dumps(value, ensure_ascii=False)
+        case list():
+            return f"[{', '.join(map(literal, value))}]"
+        case dict():
+            return "{" + ", ".join(f"{literal(key)}: {literal(item)}" for key, item in value.items()) + "}"
+    return repr(value)

@@ -1,0 +1,96 @@
+"""The process that keeps Airflow imported and the servers up. It runs none of the project's code: its forks do."""
+
+import gc
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Generator, Sequence
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from dagrig.config import Settings
+from dagrig.errors import DagrigError
+from dagrig.session import Session
+from dagrig.watch.fork import Fork, stop_once
+from dagrig.watch.messages import Outcome
+from dagrig.watch.round import play
+from dagrig.watch.tracer import INSTALLED
+
+
+def serve(supervisor: Connection, args: Sequence[str]) -> None:
+    """Until the supervisor hangs up, or a round dies and may have left the servers in any state."""
+    with Fork(partial(_settings, args)) as probe:
+        settings = probe.result()
+    if settings is None:
+        return
+    with Session(settings) as session:
+        session.warm_up()
+        while True:
+            session.pool.wait()
+            preloaded = _project_modules(settings)
+            gc.freeze()  # or each fork's collector would copy every page of the heap
+            with Fork(lambda: play(session, args, supervisor.recv()), clean_up=session.pool.close) as fork:
+                outcome = fork.result()
+                if outcome is None:
+                    return
+                outcome.preloaded = preloaded
+                supervisor.send(outcome)
+            _catch_up(session, outcome)
+
+
+def _catch_up(session: Session, outcome: Outcome) -> None:
+    """Take over the servers and the imports that a round needed, so that the next one finds them ready."""
+    session.pool.prestart(outcome.services)
+    with session.runtime.output.capturing(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for name in outcome.libraries:
+            with suppress(Exception):  # it will be imported by the test that needs it, and fail there if it must
+                import_module(name)
+
+
+def _project_modules(settings: Settings) -> set[Path]:
+    files = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+    return {
+        Path(file)
+        for file in files
+        if isinstance(file, str) and file.startswith(f"{settings.root}{os.sep}") and not file.startswith(INSTALLED)
+    }
+
+
+def _settings(args: Sequence[str]) -> Settings | None:
+    """As the plugin would work them out, from pyproject.toml and every source of pytest options."""
+    found: list[Settings | None] = []
+
+    class Probe:
+        @pytest.hookimpl(wrapper=True, tryfirst=True)
+        def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Generator[None]:
+            plugin: Any = early_config.pluginmanager.get_plugin("dagrig")
+            found.append(plugin.settings_of(early_config))
+            raise DagrigError("pytest's root folder has no [tool.dagrig] table. Run `dagrig init`.")
+            yield
+
+    try:
+        pytest.main(list(args), plugins=[Probe()])
+    except DagrigError:
+        if not any(found):
+            raise
+    return found[0] if found else None
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches the supervisor too, and it says when to stop
+    signal.signal(signal.SIGTERM, stop_once)
+    signal.signal(signal.SIGHUP, stop_once)
+    try:
+        serve(Connection(int(sys.argv[1])), sys.argv[2:])
+    except DagrigError as error:
+        print(f"dagrig: {error}", file=sys.stderr)
+    except (KeyboardInterrupt, BrokenPipeError):
+        pass

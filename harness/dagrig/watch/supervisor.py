@@ -1,0 +1,105 @@
+"""Starts a round for each save. Imports no Airflow, so it outlives bad settings and a crashed host."""
+
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import count
+from multiprocessing import Pipe
+from pathlib import Path
+
+import pytest
+
+from dagrig.config import Settings, find_settings
+from dagrig.errors import DagrigError
+from dagrig.report.terminal import Terminal
+from dagrig.watch.ledger import Ledger
+from dagrig.watch.messages import Order, Outcome
+from dagrig.watch.saves import Saves, forget_bytecode
+
+_SETTINGS_FILES = {"pyproject.toml", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini", "setup.cfg"}
+_CAME_THROUGH = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
+
+
+class _Host:
+    """The process that holds Airflow and the servers, for one version of the settings."""
+
+    def __init__(self, args: Sequence[str]) -> None:
+        self._pipe, theirs = Pipe()
+        with theirs:
+            command = [sys.executable, "-P", "-m", "dagrig.watch.host", str(theirs.fileno()), *args]
+            self._process = subprocess.Popen(command, pass_fds=[theirs.fileno()])
+
+    def play(self, order: Order) -> Outcome | None:
+        """None if it could not start, or died; it has printed why."""
+        with suppress(EOFError, OSError):
+            self._pipe.send(order)
+            outcome: Outcome | None = self._pipe.recv()
+            return outcome
+        return None
+
+    def stop(self) -> None:
+        self._pipe.close()
+        self._process.terminate()
+        while self._process.returncode is None:
+            with suppress(KeyboardInterrupt):
+                self._process.wait()
+
+
+def watch(folder: Path, args: Sequence[str]) -> None:
+    """Until Ctrl-C."""
+    settings = find_settings(folder)
+    if settings is None:
+        raise DagrigError(f"No pyproject.toml in or above {folder} has a [tool.dagrig] table. Run `dagrig init`.")
+    terminal, ledger, host = Terminal(), Ledger(), _Host(args)
+    outputs: set[Path] = set()
+    try:
+        saves = Saves(_folders(settings))
+        terminal.say(("Importing Airflow, then running every test. Ctrl-C stops.", "dim"))
+        for number in count(1):
+            started = time.monotonic()
+            outcome = host.play(ledger.order())
+            terminal.say(
+                f"dagrig watch: round {number}: ", _verdict(outcome, ledger), f" in {time.monotonic() - started:.2f}s"
+            )
+            if outcome:
+                ledger.record(outcome)
+                outputs = outcome.written
+
+            changed, came_or_went = saves.wait(outputs)
+            terminal.say((f"\nChanged: {_names(changed)}", "bold"))
+            forget_bytecode(changed)
+            restart = not outcome or any(file.name in _SETTINGS_FILES or file in outcome.preloaded for file in changed)
+            ledger.forget(changed, came_or_went or restart)
+            if restart:
+                host.stop()
+                host = _Host(args)
+                with suppress(DagrigError):  # the host reports it
+                    if (folders := _folders(find_settings(folder) or settings)) != saves.folders:
+                        saves = Saves(folders)
+    except KeyboardInterrupt:
+        pass
+    finally:
+        host.stop()
+
+
+def _folders(settings: Settings) -> set[Path]:
+    """The project, and the folders outside it that its settings name."""
+    named = (settings.dags, *((settings.root / source).resolve() for source in settings.paths.values()))
+    return {settings.root, *(path for path in named if path.is_dir() and not path.is_relative_to(settings.root))}
+
+
+def _verdict(outcome: Outcome | None, ledger: Ledger) -> tuple[str, str]:
+    if not outcome or outcome.exit_code not in _CAME_THROUGH:
+        return "stopped by an error", "bold red"
+    counts = Counter(outcome.results.values())
+    counts["unaffected"] = len(ledger.passing() - outcome.results.keys())
+    text = ", ".join(f"{counts[name]} {name}" for name in ("failed", "passed", "skipped", "unaffected") if counts[name])
+    return text or "no tests", "bold red" if counts["failed"] else "bold green"
+
+
+def _names(files: set[Path]) -> str:
+    names = sorted(file.name for file in files)
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

@@ -1,0 +1,164 @@
+import json
+import re
+import shlex
+import socket
+import subprocess
+import sys
+
+import paramiko
+import pg8000.native
+import pymongo
+import pytest
+
+SHOP = {
+    "dags/shop.py": """
+        import uuid
+        from datetime import timedelta
+        from pathlib import Path
+
+        from airflow import DAG
+        from airflow.decorators import task
+        from airflow.providers.mongo.hooks.mongo import MongoHook
+        from airflow.providers.postgres.hooks.postgres import PostgresHook
+        from airflow.providers.sftp.hooks.sftp import SFTPHook
+
+        @task(retries=1, retry_delay=timedelta(minutes=5))
+        def load(ti=None, ds=None, dag_run=None):
+            if ti.try_number == 1:
+                raise OSError("not yet")
+            SFTPHook("sftp_default").retrieve_file("/outbox/title.txt", "/tmp/title.txt")
+            title = Path("/tmp/title.txt").read_text() + Path("/opt/airflow/suffix.txt").read_text()
+            hook = PostgresHook()
+            print("signing in with", hook.get_connection("postgres_default").password)
+            hook.run("INSERT INTO items (title, day, price) SELECT %s, %s, price FROM prices", parameters=(title, ds))
+            MongoHook().insert_one("brands", {"region": dag_run.conf["region"]}, mongo_db="shop")
+            return 7
+
+        @task
+        def name():
+            return str(uuid.uuid4())
+
+        with DAG("shop"):
+            load() >> name()
+    """,
+    "dags/fails.py": """
+        from airflow import DAG
+        from airflow.decorators import task
+        from airflow.providers.postgres.hooks.postgres import PostgresHook
+
+        @task
+        def half():
+            PostgresHook().run("CREATE TABLE left_behind AS SELECT 42 AS answer")
+            raise ValueError("half done")
+
+        with DAG("fails"):
+            half()
+    """,
+    "dags/broken.py": "import airflow, no_such_module  # DAG",
+    "schema.sql": """
+        CREATE TABLE prices (price numeric);
+        CREATE TABLE items (
+            id uuid DEFAULT gen_random_uuid(), title text, day date, price numeric, loaded date DEFAULT current_date
+        );
+    """,
+    "prices.csv": "price\n1.50\n",
+    "title.txt": '<b>"신발"</b>',
+    "suffix.txt": " [red]\\",
+}
+
+
+def connect(output):
+    password, port = re.search(r"psql '?postgresql://postgres:(\w+)@127.0.0.1:(\d+)", output).groups()
+    return pg8000.native.Connection("postgres", host="127.0.0.1", port=int(port), password=password), int(port)
+
+
+def test_a_run_is_shown_reported_and_printed_as_a_test_that_passes(project):
+    project.write(SHOP)
+    seeds = "--sql schema.sql --load prices=prices.csv --sftp /outbox/title.txt=title.txt"
+    seeds += " --put /opt/airflow/suffix.txt=suffix.txt"
+
+    result = project.dagrig(
+        *f"run shop --date 2025-01-01 {seeds} --report out/run.html --print-test --conf".split(), '{"region": "kr"}'
+    )
+
+    assert result.ret == 0
+    result.stderr.re_match_lines(
+        [
+            r"shop for 2025-01-01 00:00:00\+00:00: success after 5m",
+            r" +load +success +2 +\S+ +5m",
+            r" +postgres table postgres.public.items: 1 row added",
+            r" +\+ .*<b>\"신발\"</b> \[red\]",
+            r" +mongo collection shop.brands: created, 1 document added",
+            r" +files file /tmp/title.txt: created",
+        ]
+    )
+    assert "\x1b" not in result.stderr.str()
+    page = (project.path / "out/run.html").read_text(encoding="utf-8")
+    assert "signing in with ***" in page
+    assert "&lt;b&gt;" in page
+
+    test = result.stdout.str()
+    assert 'assert run.tasks["load"].xcom == 7' in test
+    assert '"day": "2025-01-01", "price": "1.50"' in test
+    assert 'ignore=["id", "loaded"]' in test
+    assert 'run.tasks["name"]' not in test
+    (project.path / "test_printed.py").write_text(test, encoding="utf-8")
+    (project.path / "test_wrong.py").write_text(test.replace('"1.50"', '"1.51"'), encoding="utf-8")
+    outcome = project.pytest()
+    outcome.assert_outcomes(passed=1, failed=1)
+    outcome.stdout.fnmatch_lines(["FAILED test_wrong.py*"])
+
+
+def test_keep_holds_what_a_failed_run_left_with_no_settings_at_all(project, start):
+    project.write(SHOP)
+    (project.path / "pyproject.toml").unlink()
+    command = start("run", "fails", "--keep")
+
+    output = command.read_until("The servers are up")
+
+    assert "ValueError: half done" in output
+    connection, port = connect(output)
+    with connection:
+        assert connection.run("SELECT answer FROM left_behind") == [[42]]
+    assert command.interrupt() == 1
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("127.0.0.1", port))
+
+
+def test_with_no_id_it_lists_the_dags_and_the_import_errors(project):
+    project.write(SHOP)
+    result = project.dagrig("run")
+    assert result.ret == 0
+    result.stdout.fnmatch_lines(
+        ["*fails*1*dags/fails.py", "*shop*2*dags/shop.py", "dags/broken.py cannot be imported", "*no_such_module*"]
+    )
+
+
+def test_up_seeds_and_prints_ways_in_that_work(project, start):
+    project.write(SHOP | {"brands.jsonl": '{"name": "a"}\n'})
+    project.write({"pyproject.toml": '[tool.dagrig.connections]\nreports = { service = "postgres", database = "r" }'})
+    command = start("up", "--load", "prices=prices.csv", "--load", "shop.brands=brands.jsonl", "--sftp", "/a=title.txt")
+
+    output = command.read_until("The servers are up")
+
+    with connect(output)[0] as connection:
+        assert connection.run("SELECT price FROM prices") == [["1.50"]]
+        assert connection.run("SELECT 1 FROM pg_database WHERE datname = 'r'") == [[1]]
+    with pymongo.MongoClient(shlex.split(re.search(r"mongosh +mongosh (.*)", output)[1])[0]) as client:
+        assert client.shop.brands.count_documents({"name": "a"}) == 1
+    assert "jdbc:postgresql://127.0.0.1:" in output
+    exported = dict(shlex.split(line)[1].split("=", 1) for line in output.splitlines() if line.startswith("export "))
+    assert json.loads(exported["AIRFLOW_CONN_REPORTS"])["schema"] == "r"
+    sftp = json.loads(exported["AIRFLOW_CONN_SFTP_DEFAULT"])
+    with paramiko.Transport((sftp["host"], sftp["port"])) as transport:
+        transport.connect(username=sftp["login"], password=sftp["password"])
+        assert paramiko.SFTPClient.from_transport(transport).listdir("/") == ["a"]
+    assert command.interrupt() == 0
+
+
+@pytest.mark.parametrize("command", ["init", "run", "up", "watch", "doctor"])
+def test_help_has_examples_and_imports_nothing_slow(command):
+    arguments = [sys.executable, "-X", "importtime", "-m", "dagrig", command, "--help"]
+    shown = subprocess.run(arguments, capture_output=True, text=True, check=True)
+    assert f"examples:\n  dagrig {command}" in shown.stdout
+    assert not re.findall(r"\| +(airflow|pytest|rich|jinja2)$", shown.stderr, re.MULTILINE)
