@@ -155,9 +155,9 @@ def _bindings(table: Mapping[str, Any], section: str) -> dict[str, Binding]:
 
 def _paths(table: Mapping[str, Any]) -> dict[str, str]:
     for prefix, source in table.items():
-        if not prefix.startswith("/") or not isinstance(source, str):
+        if not prefix.startswith(("/", "./")) or not isinstance(source, str):
             raise DagrigError(
-                f'[tool.dagrig.paths] "{prefix}": write an absolute path on the left, '
+                f'[tool.dagrig.paths] "{prefix}": write an absolute or "./" path on the left, '
                 'and on the right a project folder to copy, or "" to start empty.'
             )
     return dict(table)

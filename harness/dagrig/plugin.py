@@ -61,7 +61,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     session = next((plugin for plugin in plugins if isinstance(plugin, Session)), None)
     if session is None:
         try:
-            if not (settings := _settings(early_config)):
+            if not (settings := settings_of(early_config)):
                 return
             session = Session(settings)
         except DagrigError as error:
@@ -71,7 +71,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     early_config.stash[_SESSION] = session
 
 
-def _settings(config: pytest.Config) -> Settings | None:
+def settings_of(config: pytest.Config) -> Settings | None:
     settings = find_settings(config.rootpath)
     options = config.known_args_namespace
     return settings and replace(

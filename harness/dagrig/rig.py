@@ -29,8 +29,6 @@ class Rig:
     """Runs DAGs against servers that start when first needed, and that are clean at the start of every test."""
 
     def __init__(self, session: "Session", tmp_path: Path | None = None) -> None:
-        # Told of each "connection" or "variable" that DAG code asks for and the settings lack.
-        self.on_missing: Callable[[str, str], object] | None = None
         self._session = session
         self._settings = session.settings
         self._bindings = dict(self._settings.connections)
@@ -168,9 +166,8 @@ class Rig:
 
     def checkpoint(self) -> Callable[[], None]:
         """What puts everything back as it is now, any number of times."""
-        pool = self._session.pool
-        bindings, stubs, used = dict(self._bindings), dict(self._stubs), set(pool.used)
-        parts = [self._airflow, self._sandbox, self._session.clock, *pool.used.values()]
+        bindings, stubs = dict(self._bindings), dict(self._stubs)
+        parts = (self._airflow, self._session.clock, self._sandbox, self._session.pool)
         restores = [part.checkpoint() for part in parts]
 
         def restore() -> None:
@@ -178,8 +175,6 @@ class Rig:
             self._bindings.update(bindings)
             self._stubs = dict(stubs)
             self._reported_faults.clear()
-            for name in pool.used.keys() - used:
-                pool.used[name].reset()
             for restore_part in restores:
                 restore_part()
 
@@ -211,12 +206,8 @@ class Rig:
             for observer in self._session.observers:
                 observer.import_failed(self, dag_id, error)
 
-        def missing(kind: str, key: str) -> None:
-            if self.on_missing:
-                self.on_missing(kind, key)
-
         session = self._session
-        return Deployment(runtime, session.clock, session.pool, self._sandbox, self._bindings, import_failed, missing)
+        return Deployment(runtime, session.clock, session.pool, self._sandbox, self._bindings, import_failed)
 
     def _reimport(self) -> None:
         if "_airflow" in vars(self):

@@ -13,6 +13,7 @@ from airflow.providers.standard.operators.bash import BashOperator
 from airflow.providers.standard.sensors.filesystem import FileSensor
 from airflow.providers.standard.sensors.python import PythonSensor
 from airflow.providers.standard.sensors.time_delta import TimeDeltaSensor
+from airflow.providers.standard.triggers.file import FileTrigger
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 from sdk import DAG, START, BaseOperator, EmptyOperator, task
 
@@ -283,8 +284,8 @@ class Deferring(BaseOperator):
 
 def test_a_custom_trigger_resumes_its_task_or_fails_it(rig):
     with new_dag() as dag:
-        Deferring(7200, task_id="fine")
-        Deferring(-60, task_id="broken", retries=1)
+        Deferring(seconds=7200, task_id="fine")
+        Deferring(seconds=-60, task_id="broken", retries=1)
 
     run = rig.run(dag, expect="failed")
 
@@ -304,11 +305,13 @@ def test_an_error_in_an_action_reaches_the_test(rig):
     assert rig.run(dag).elapsed < timedelta(minutes=1)
 
 
-@MODES
-def test_a_sensor_with_no_timeout_and_nothing_to_wait_for_fails_at_once(rig, mode):
+def test_a_deferral_with_no_timeout_and_nothing_to_wait_for_fails_at_once(rig):
+    class Forever(BaseOperator):
+        def execute(self, context):
+            self.defer(trigger=FileTrigger(filepath=FLAG), method_name="execute")
+
     with new_dag() as dag:
-        timeout = 1e9 if mode.get("deferrable") else float("inf")
-        FileSensor(task_id="wait", filepath=FLAG, timeout=timeout, **mode)
+        Forever(task_id="wait")
 
     with pytest.raises(AssertionError, match=FLAG):
         rig.run(dag)

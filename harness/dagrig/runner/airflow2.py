@@ -28,6 +28,7 @@ talking_to_airflow = nullcontext
 
 
 def install() -> None:
+    find("airflow.providers.fab.auth_manager.models:")  # task notes have a foreign key to its table of users
     # dag.test() asks the database on every round whether a triggerer runs. Here dagrig is the triggerer.
     patch(TEST_MODULE, "_triggerer_is_healthy", lambda original: True)
 
@@ -66,7 +67,8 @@ def run_instance(ti: Any, task: Any, xcoms: dict[str, Any], on_error: Callable[[
             ti._run_raw_task(session=session)
         except BaseException as error:
             on_error(error)
-        for row in XCom.get_many(ti.run_id, task_ids=ti.task_id, dag_ids=ti.dag_id, map_indexes=ti.map_index):
+        where = {"dag_id": ti.dag_id, "run_id": ti.run_id, "task_id": ti.task_id, "map_index": ti.map_index}
+        for row in session.query(XCom).filter_by(**where):
             xcoms[row.key] = XCom.deserialize_value(row)
 
 

@@ -165,15 +165,8 @@ class Attempt:
         interval = next_interval(sensor, *args)
         left = sensor.timeout - args[1]()  # the second argument tells how long it has run
         fiber = self._fiber
-        fiber.has_timeout = math.isfinite(left)
-        if fiber.has_timeout:
-            fiber.real_seconds = 0
-        may_skip = sensors.only_watches(sensor, "poke") and sensors.keeps_its_interval(sensor, interval)
-        if may_skip and (not sensor.reschedule or sensors.restarts_alike(self.task)):
-            # With backoff, the last interval is cut short to meet the timeout.
-            fiber.idle_for = left - interval if sensor.exponential_backoff else left
-        else:
-            fiber.idle_for = None
+        fiber.has_timeout, fiber.real_seconds = True, 0
+        fiber.idle_for = sensors.idle_time(sensor, self.task, versions.CURRENT_CONTEXT[-1], interval, left)
         if len(self._events) < _MOST_EVENTS:
             self._events.append(Event("poke", self.clock.elapsed, self.clock.elapsed, self.result.name))
         return interval

@@ -98,6 +98,10 @@ class Dags(Mapping[str, Any]):
                     file.error = DagrigError(f"{self._name(Path(dags[dag_id].fileloc))} also defines {dag_id!r}.")
         return dags, {self._name(path): file.error for path, file in sorted(self._files.items()) if file.error}
 
+    def holds(self, dag_id: str) -> bool:
+        """Has this DAG been imported, and so perhaps been changed by the test?"""
+        return any(dag_id in file.dags for file in self._files.values())
+
     def warnings_of(self, dag: Any) -> list[str]:
         return self._files.get(Path(dag.fileloc), DagFile()).warnings
 

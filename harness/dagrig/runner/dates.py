@@ -24,7 +24,6 @@ def dates_for(dag: Any, asked: DateLike | None, now: datetime) -> Dates:
     timetable = timetable_of(dag)
     if asked is not None:
         logical = _parse(asked, dag.timezone).in_timezone("UTC")
-        _check_within_dag_dates(dag, logical)
         return _dates_at(timetable, logical)
     starts = [task.start_date for task in (dag, *dag.tasks) if task.start_date]
     first = pendulum.instance(min(starts)) if starts else None
@@ -87,16 +86,17 @@ def _parse(asked: DateLike, zone: Any) -> pendulum.DateTime:
     return pendulum.instance(moment, tz=zone)
 
 
-def _check_within_dag_dates(dag: Any, logical: datetime) -> None:
-    def covers(task: Any) -> bool:
-        return (task.start_date or logical) <= logical <= (task.end_date or logical)
+def runs_on(dag: Any, logical: datetime) -> bool:
+    return not dag.tasks or any(
+        (task.start_date or logical) <= logical <= (task.end_date or logical) for task in dag.tasks
+    )
 
-    if dag.tasks and not any(map(covers, dag.tasks)):
-        task = dag.tasks[0]
-        name, limit = (
-            ("start_date", task.start_date) if logical < (task.start_date or logical) else ("end_date", task.end_date)
-        )
-        raise DagrigError(
-            f"Airflow would run no task of {dag.dag_id!r} for {logical.astimezone(dag.timezone).isoformat()}: "
-            f"its {name} is {limit.astimezone(dag.timezone).isoformat()}. Choose a logical date within the DAG's dates."
-        )
+
+def outside_its_dates(dag: Any, logical: datetime) -> DagrigError:
+    task = dag.tasks[0]
+    name = "start_date" if logical < (task.start_date or logical) else "end_date"
+    asked, limit = (moment.astimezone(dag.timezone).isoformat() for moment in (logical, getattr(task, name)))
+    return DagrigError(
+        f"Airflow would run no task of {dag.dag_id!r} for {asked}: its {name} is {limit}. "
+        "Choose a logical date within the DAG's dates."
+    )

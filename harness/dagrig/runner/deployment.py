@@ -1,29 +1,36 @@
 """One test's Airflow: its DAGs, connections, Variables and earlier runs."""
 
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any
+
+import time_machine
 
 from dagrig.config import Binding
 from dagrig.errors import DagrigError, suggest
 from dagrig.results import Run
 from dagrig.runner import connections, versions
 from dagrig.runner.dags import Dags, prepare
-from dagrig.runner.dates import DateLike, dates_for
+from dagrig.runner.dates import DateLike, Dates, dates_for, outside_its_dates, runs_on
 from dagrig.runner.hints import hints_for
 from dagrig.runner.isolation import Process
 from dagrig.runner.runtime import Runtime
 from dagrig.runner.simulation import Simulation
 from dagrig.runner.subset import subset
+from dagrig.runner.tracebacks import is_library
 from dagrig.runner.variables import Variables
 from dagrig.sandbox.clock import Clock
 from dagrig.sandbox.clock_watchdog import Watchdog
 from dagrig.sandbox.sandbox import Sandbox
 from dagrig.services.pool import Pool
+
+_READS_THE_CLOCK = re.compile(rb"(now|today|yesterday|days_ago|\btime|strftime)\(|TimeSensor")
 
 
 class Deployment:
@@ -35,9 +42,7 @@ class Deployment:
         sandbox: Sandbox,
         bindings: Mapping[str, Binding],
         on_import_error: Callable[[str, BaseException], object],
-        on_missing: Callable[[str, str], object],
     ) -> None:
-        self._on_missing = on_missing
         self._runtime, self._clock, self._pool, self._sandbox = runtime, clock, pool, sandbox
         self._settings = runtime.home.settings
         self._bindings = bindings
@@ -45,7 +50,7 @@ class Deployment:
         self._errors: list[Exception] = []
         self._modules: set[str] = set()
         self._exit = ExitStack()
-        self._exit.enter_context(connections.answered_by(self._connection, self._note_variable))
+        self._exit.enter_context(connections.answered_by(self._connection))
         runtime.database.reset()
         versions.forget_secrets()
         self.dags = Dags(self._settings, runtime.sources, self._importing, on_import_error, self._hints_for)
@@ -61,14 +66,13 @@ class Deployment:
         stubs: Mapping[str, Any],
     ) -> Run:
         __tracebackhide__ = True
-        dag = self.dags[dag] if isinstance(dag, str) else self._adopt(dag)
+        dag, dates = self._dag_and_dates(dag, logical_date)
         self._check_stubs(dag, stubs)
         caught = self.dags.warnings_of(dag)[:]
         if tasks is not None:
             dag = subset(dag, [tasks] if isinstance(tasks, str) else list(tasks))
         watchdog = Watchdog(self._settings.task_limit, self._end_lock_waits, self._drop_clients)
         try:
-            dates = dates_for(dag, logical_date, self._settings.now or datetime.now(UTC))
             for service in self._sandbox.services.values():
                 service.before_run(dates.start)
             with self._dag_code(caught):
@@ -97,6 +101,22 @@ class Deployment:
     def close(self) -> None:
         self._forget_code()
         self._exit.close()
+
+    def _dag_and_dates(self, wanted: Any, logical_date: DateLike | None) -> tuple[Any, Dates]:
+        __tracebackhide__ = True
+        is_fresh = isinstance(wanted, str) and not self.dags.holds(wanted)
+        dag = self.dags[wanted] if isinstance(wanted, str) else self._adopt(wanted)
+        dates = dates_for(dag, logical_date, self._settings.now or datetime.now(UTC))
+        # A worker imports the file when the task starts, so that is the day that its top-level code must see.
+        files = [dag.fileloc, *self._project_modules().values()]
+        if is_fresh and any(_READS_THE_CLOCK.search(Path(file).read_bytes()) for file in files):
+            self._forget_code()
+            with time_machine.travel(dates.start.timestamp()):
+                later = self.dags[wanted]
+            dag = later if runs_on(later, dates.logical) else dag  # its start_date may be "now"
+        if not runs_on(dag, dates.logical):
+            raise outside_its_dates(dag, dates.logical)
+        return dag, dates
 
     def _hints_for(self, error: BaseException) -> list[str]:
         return hints_for(error, self._bindings, self.variables)
@@ -127,7 +147,6 @@ class Deployment:
 
     def _connection(self, conn_id: str) -> dict[str, Any] | None:
         if (binding := self._bindings.get(conn_id)) is None:
-            self._on_missing("connection", conn_id)
             return None
         try:
             with self._runtime.output.paused(), self._clock.paused():
@@ -135,10 +154,6 @@ class Deployment:
         except Exception as error:  # Airflow would log it, and say that the id is not defined
             self._errors.append(error)
             raise
-
-    def _note_variable(self, key: str) -> None:
-        if key not in self._settings.variables:
-            self._on_missing("variable", key)
 
     def _raise_hidden_error(self) -> None:
         errors, self._errors = self._errors, []
@@ -178,14 +193,17 @@ class Deployment:
     def _forget_code(self) -> None:
         """The project's modules may hold what they read or opened in this test, so the next imports them again."""
         self.dags.forget()
-        project = (f"{self._settings.root}/", f"{self._settings.dags}/")
-        for name in self._modules:
-            file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__") or ""
-            if file.startswith(project) and "/site-packages/" not in file and not name.startswith("dagrig."):
-                del sys.modules[name]
-                package, _, attribute = name.rpartition(".")
-                getattr(sys.modules.get(package), "__dict__", {}).pop(attribute, None)
+        for name in self._project_modules():
+            del sys.modules[name]
+            package, _, attribute = name.rpartition(".")
+            getattr(sys.modules.get(package), "__dict__", {}).pop(attribute, None)
         self._modules.clear()
+
+    def _project_modules(self) -> dict[str, str]:
+        """Those that DAG code imported in this test, with their files."""
+        project = (f"{self._settings.root}/", f"{self._settings.dags}/")
+        files = {name: getattr(sys.modules.get(name), "__dict__", {}).get("__file__") or "" for name in self._modules}
+        return {name: file for name, file in files.items() if file.startswith(project) and not is_library(file)}
 
     def _end_lock_waits(self) -> str:
         return "\n".join(filter(None, (service.blocked() for service in list(self._pool.used.values()))))

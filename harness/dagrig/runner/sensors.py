@@ -1,12 +1,18 @@
 """Which waits may skip pokes: those that run none of the user's code, and whose answer only someone else can change."""
 
+import logging
+import math
 import re
+import time
 from typing import Any
+
+import time_machine
 
 _WATCHERS = {
     *("FileSensor", "SFTPSensor", "MongoSensor", "SqlSensor", "ExternalTaskSensor"),
     *("FileTrigger", "SFTPTrigger", "MongoTrigger", "WorkflowTrigger", "DagStateTrigger"),
 }
+_CLOCK_WATCHERS = {"DateTimeSensor", "TimeDeltaSensor", "TimeSensor", "DayOfWeekSensor"}
 _USER_CODE = ("python_callable", "success", "failure", "execution_date_fn")
 _CODE_AT_EVERY_START = ("on_execute_callback", "_pre_execute_hook")
 _VOLATILE = re.compile(
@@ -20,13 +26,23 @@ _PURE_CALLS = {
 }
 
 
+def idle_time(sensor: Any, task: Any, context: Any, interval: float, left: float) -> float | None:
+    """For how long, after a failed poke, more pokes can be skipped unless someone else acts. `task` is unrendered."""
+    at_max_wait = sensor.max_wait and interval >= sensor.max_wait.total_seconds()
+    if (sensor.exponential_backoff and not at_max_wait) or (sensor.reschedule and not _restarts_alike(task)):
+        return None
+    if sensor.exponential_backoff:
+        left -= interval  # its last interval is cut short to meet the timeout
+    if only_watches(sensor, "poke"):
+        return left
+    # In poke mode these pokes cost no more than looking ahead would.
+    return _time_until_ready(sensor, context, interval, left) if sensor.reschedule and interval > 0 else None
+
+
 def only_watches(waiter: Any, method: str) -> bool:
     """Is this sensor's `poke`, or this trigger's `run`, Airflow's own look at data?"""
-    kind = type(waiter)
     return (
-        kind.__name__ in _WATCHERS
-        and getattr(getattr(waiter, method), "__module__", "").startswith("airflow.")
-        and kind.__module__.startswith("airflow.")
+        _is_airflows(waiter, method, _WATCHERS)
         and not any(getattr(waiter, name, None) for name in _USER_CODE)
         and getattr(getattr(waiter, "selector", None), "__module__", None) in (None, "operator")
         and _only_reads(str(getattr(waiter, "sql", "")))
@@ -34,7 +50,7 @@ def only_watches(waiter: Any, method: str) -> bool:
     )
 
 
-def restarts_alike(task: Any) -> bool:
+def _restarts_alike(task: Any) -> bool:
     """A rescheduled sensor runs its callbacks and renders its templates again before every poke."""
     templates = str([getattr(task, name, None) for name in task.template_fields])
     has_own_code = task.dag.user_defined_macros or task.dag.user_defined_filters
@@ -44,8 +60,25 @@ def restarts_alike(task: Any) -> bool:
     )
 
 
-def keeps_its_interval(sensor: Any, interval: float) -> bool:
-    return not sensor.exponential_backoff or (sensor.max_wait and interval >= sensor.max_wait.total_seconds())
+def _time_until_ready(sensor: Any, context: Any, interval: float, left: float) -> float | None:
+    """For a sensor that only watches the clock: when a poke will first succeed, found by trying them all."""
+    if not _is_airflows(sensor, "poke", _CLOCK_WATCHERS):
+        return None
+    logging.disable()
+    try:
+        with time_machine.travel(time.time(), tick=False) as traveller:
+            for pokes in range(1, math.ceil(left / interval)):
+                traveller.shift(interval)
+                if sensor.poke(context):
+                    return (pokes - 0.5) * interval
+        return left
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _is_airflows(waiter: Any, method: str, names: set[str]) -> bool:
+    modules = (type(waiter).__module__, getattr(getattr(waiter, method), "__module__", ""))
+    return type(waiter).__name__ in names and all(module.startswith("airflow.") for module in modules)
 
 
 def _only_reads(sql: str) -> bool:
