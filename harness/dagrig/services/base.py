@@ -72,10 +72,6 @@ class Service(ABC):
         self.faults.reset()
         self._wipe()
 
-    def empty(self) -> None:
-        """Remove the data, and leave the faults."""
-        self._wipe()
-
     def secrets(self) -> Iterable[str]:
         """Generated passwords and keys, for masking."""
         return [self.server.password]

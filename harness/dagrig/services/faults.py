@@ -1,7 +1,7 @@
 """One test's faults on one server: when they strike, and whether a DAG met them."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -34,7 +34,6 @@ class Faults:
         self._name = name
         self._timeline = timeline
         self._faults: list[Fault] = []
-        self._earlier: list[Fault] = []  # of a property test's earlier examples
         self._outages: dict[Fault, float] = {}  # those under way, with their ends on the run's clock
         self._cuts: dict[Fault, int] = {}  # those still to come
         self._lock = Lock()
@@ -42,6 +41,10 @@ class Faults:
     def door(self) -> Address | None:
         """Where a client with no login connects, for a kind of server that is often run with none."""
         return None
+
+    def dial(self, address: Address) -> Address:
+        """Where a connection that a DAG is opening now should go: to `address`, or in an outage to a closed port."""
+        return self.relay.dead_end() if self.refuses() else address
 
     def add(self, label: str) -> Fault:
         self._faults.append(Fault(f"{self._name}: {label}"))
@@ -60,29 +63,28 @@ class Faults:
         self._cuts[self.add(f"cut after {after_bytes:,} bytes")] = after_bytes
 
     def unfired(self) -> list[str]:
-        """In a property test, a fault need fire in one example only."""
-        fired_earlier = {fault.label for fault in self._earlier if fault.fired}
-        fired = fired_earlier | {fault.label for fault in self._faults if fault.fired}
-        missed = [fault.label for fault in self._faults if not fault.fired and fault.label not in fired_earlier]
-        return missed + sorted({fault.label for fault in self._earlier} - fired - set(missed))
+        return [fault.label for fault in self._faults if not fault.fired]
 
     def after_run(self) -> None:
         self._outages = {}
         self.relay.drop_all()
 
     def checkpoint(self) -> Callable[[], None]:
-        return partial(self.rewind, list(self._faults), dict(self._cuts))
+        fired, cuts = {fault: fault.fired for fault in self._faults}, dict(self._cuts)
 
-    def rewind(self, faults: Sequence[Fault] = (), cuts: Mapping[Fault, int] | None = None) -> None:
-        self._earlier += [fault for fault in self._faults if fault not in faults]
-        self._faults, self._cuts = list(faults), dict(cuts or {})
+        def restore() -> None:
+            self._faults, self._cuts = list(fired), dict(cuts)
+            for fault in fired:
+                fault.fired = fired[fault]
+
+        return restore
 
     def reset(self) -> None:
         self.relay.close()
         self.relayed = False
-        self._faults, self._earlier, self._outages, self._cuts = [], [], {}, {}
+        self._faults, self._outages, self._cuts = [], {}, {}
 
-    def refuses(self, client: Address) -> bool:
+    def refuses(self) -> bool:
         return self._meet_outages()
 
     def is_small_talk(self, sent: bytes) -> bool:

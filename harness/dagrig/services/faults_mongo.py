@@ -24,6 +24,7 @@ _HEARTBEAT = re.compile(rb"(?is).{20,48}\x10(hello|ismaster)\0")
 _Topology: Any = inspect.getmodule(MongoClient).Topology  # type: ignore[union-attr]  # its module has moved
 _select_servers = _Topology.select_servers
 _heartbeat_interval = common.MIN_HEARTBEAT_INTERVAL
+_dialled = threading.local()
 _watching: set["MongoFaults"] = set()
 _leads_to: WeakKeyDictionary[Any, "MongoFaults | None"] = WeakKeyDictionary()
 
@@ -32,7 +33,6 @@ class MongoFaults(Faults):
     def __init__(self, name: str, server: Server, timeline: Timeline) -> None:
         super().__init__(name, server.address, timeline)
         self._server = server
-        self._callers: set[Address] = set()
         self._topologies: WeakSet[Any] = WeakSet()
 
     def door(self) -> Address:
@@ -47,7 +47,6 @@ class MongoFaults(Faults):
 
     def reset(self) -> None:
         super().reset()
-        self._callers.clear()
         self._topologies.clear()
         _watching.discard(self)
         if not _watching:
@@ -55,10 +54,13 @@ class MongoFaults(Faults):
             _Topology.select_servers = _select_servers
             common.MIN_HEARTBEAT_INTERVAL = _heartbeat_interval
 
-    def refuses(self, client: Address) -> bool:
-        self._callers.add(client)
+    def dial(self, address: Address) -> Address:
+        _dialled.faults = self
+        return super().dial(address)
+
+    def refuses(self) -> bool:
         # The monitors of a client in this process knock whether or not a task wants anything.
-        return bool(self._outages) if self._topologies else super().refuses(client)
+        return bool(self._outages) if self._topologies else super().refuses()
 
     def is_small_talk(self, sent: bytes) -> bool:
         return bool(_HEARTBEAT.match(sent))
@@ -103,15 +105,12 @@ def _select_in_virtual_time(topology: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _find_faults(topology: Any) -> MongoFaults | None:
-    """Whose relay a client's address leads to. It may be routed, so the way to find out is to dial it."""
+    """Whose server a DAG's client talks to. Its address may be routed, so the way to find out is to dial it."""
+    _dialled.faults = None
     for address in topology.description.server_descriptions():
-        with suppress(OSError, TypeError), socket.create_connection(address, timeout=5) as probe:
-            caller = probe.getsockname()
-            with suppress(OSError):
-                probe.shutdown(socket.SHUT_WR)
-                probe.recv(1)  # by its end, the relay has seen the call
-            for faults in list(_watching):
-                if caller in faults._callers:
-                    faults._topologies.add(topology)
-                    return faults
-    return None
+        with suppress(OSError, TypeError):
+            socket.create_connection(address, timeout=5).close()
+    faults: MongoFaults | None = _dialled.faults
+    if faults:
+        faults._topologies.add(topology)
+    return faults

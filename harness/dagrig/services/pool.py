@@ -76,12 +76,12 @@ class Pool:
         return [fault for service in self.used.values() for fault in service.faults.unfired()]
 
     def checkpoint(self) -> Callable[[], None]:
-        """What restores the data and faults of this test's services. One that is first used later is emptied."""
+        """What restores the data and faults of this test's services. One that is first used later is reset."""
         saved = {service: (service.checkpoint(), service.faults.checkpoint()) for service in self.used.values()}
 
         def restore() -> None:
             for service in self.used.values():
-                for step in saved.get(service, (service.empty, service.faults.rewind)):
+                for step in saved.get(service, [service.reset]):
                     step()
 
         return restore

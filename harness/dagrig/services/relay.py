@@ -16,7 +16,7 @@ _LONGEST_SILENCE = 2.0  # real seconds for which a severed client may go on wait
 class Policy(Protocol):
     """What the relay asks, from its own threads."""
 
-    def refuses(self, client: Address) -> bool:
+    def refuses(self) -> bool:
         """Whether to turn a new connection away."""
 
     def is_small_talk(self, sent: bytes) -> bool:
@@ -96,6 +96,7 @@ class Relay:
         self._target, self._policy = target, policy
         self._listeners: dict[Preparation | None, tuple[socket.socket, Thread]] = {}
         self._links: dict[Link, Thread] = {}
+        self._dead_end: socket.socket | None = None
         self._lock = Lock()
 
     def address(self, prepare: Preparation | None = None) -> Address:
@@ -105,6 +106,17 @@ class Relay:
                 listener = socket.create_server((LOOPBACK, 0), backlog=128)
                 self._listeners[prepare] = listener, _thread(self._accept, listener, prepare)
             address: Address = self._listeners[prepare][0].getsockname()
+        return address
+
+    def dead_end(self) -> Address:
+        """An address that refuses connections, and that nobody else can take."""
+        with self._lock:
+            if not self._dead_end:
+                # The near end of a connection: macOS would leave callers of a merely bound port waiting.
+                with socket.create_server((LOOPBACK, 0)) as far_end:
+                    self._dead_end = socket.create_connection(far_end.getsockname(), source_address=(LOOPBACK, 0))
+                    self._far_end = far_end.accept()[0]
+            address: Address = self._dead_end.getsockname()
         return address
 
     def links(self) -> list[Link]:
@@ -126,17 +138,21 @@ class Relay:
             with listener:
                 socket.create_connection(listener.getsockname()).close()  # the portable way to wake `accept`
                 thread.join()
+        if self._dead_end:
+            self._dead_end.close()
+            self._far_end.close()
+            self._dead_end = None
         self.drop_all()
 
     def _accept(self, listener: socket.socket, prepare: Preparation | None) -> None:
         while True:
             try:
-                client, caller = listener.accept()
+                client, _ = listener.accept()
             except ConnectionAbortedError:
                 continue
             with self._lock:
                 closed = prepare not in self._listeners
-                if closed or self._policy.refuses(caller):
+                if closed or self._policy.refuses():
                     with client, suppress(OSError):  # with no lingering, closing resets the connection
                         client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
                 else:

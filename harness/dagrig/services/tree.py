@@ -1,16 +1,15 @@
 """A folder that stands for a disk: an SFTP server's, or the DAG's own."""
 
-import hashlib
 import os
 import shutil
 import stat
 import tempfile
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path, PurePath
 
-from dagrig.data.dataset import Dataset, TextRow
+from dagrig.data.dataset import Dataset
+from dagrig.data.file_dataset import file_dataset
 from dagrig.errors import DagrigError
 from dagrig.rooted import real_path
 from dagrig.services.base import Timeline, find_file
@@ -19,8 +18,6 @@ from dagrig.workspace import remove
 Content = str | bytes | Path
 Moment = datetime | str | float
 Location = str | PurePath
-
-_LONGEST_TEXT = 100_000_000  # bytes; a longer file is compared by its hash
 
 
 class Tree:
@@ -111,16 +108,8 @@ class Tree:
 
     def datasets(self) -> Iterator[Dataset]:
         for file in sorted(self.root.rglob("*")):
-            name, status = f"/{file.relative_to(self.root)}", file.lstat()
-            if stat.S_ISLNK(status.st_mode):
-                yield Dataset("file", name, {}, (), partial(iter, [{"link": str(file.readlink())}]))
-            elif stat.S_ISREG(status.st_mode):
-                if not os.access(file, os.R_OK):
-                    yield Dataset("file", name, {}, (), partial(iter, [{"size": str(status.st_size), "sha256": None}]))
-                elif 0 < status.st_size <= _LONGEST_TEXT and _is_text(file):
-                    yield Dataset("file", name, {}, ("line",), partial(_lines, file))
-                else:
-                    yield Dataset("file", name, {}, (), partial(_digest, file))
+            if dataset := file_dataset(file, f"/{file.relative_to(self.root)}"):
+                yield dataset
 
     def _empty(self) -> None:
         self.root.chmod(0o755)  # the folder itself stays: a container may have it mounted
@@ -168,23 +157,3 @@ def _copy(source: str, target: str) -> None:
     shutil.copy2(source, target)
     for file in source, target:
         Path(file).chmod(mode)
-
-
-def _is_text(file: Path) -> bool:
-    with file.open(encoding="utf-8", newline="\n") as text:
-        try:
-            return not any("\0" in block for block in iter(partial(text.read, 1 << 16), ""))
-        except UnicodeDecodeError:
-            return False
-
-
-def _lines(file: Path) -> Iterator[TextRow]:
-    with file.open(encoding="utf-8", newline="\n") as text:
-        for number, line in enumerate(text, 1):
-            ending = {} if line.endswith("\n") else {"ending": "no line break"}
-            yield {"line": str(number), "text": line.removesuffix("\n"), **ending}
-
-
-def _digest(file: Path) -> Iterator[TextRow]:
-    with file.open("rb") as content:
-        yield {"size": str(file.stat().st_size), "sha256": hashlib.file_digest(content, "sha256").hexdigest()}
