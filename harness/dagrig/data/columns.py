@@ -1,8 +1,8 @@
 """What a table's columns are, and how a file's names are matched to them."""
 
 import unicodedata
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Definition:
     columns: tuple[Column, ...]
     primary_key: tuple[str, ...] = ()
     keys: tuple[tuple[str, ...], ...] = ()  # every set of columns that is unique, the primary key included
+    # For each foreign key's columns, the first hundred keys that they may refer to, as text.
+    references: Mapping[tuple[str, ...], list[tuple[str, ...]]] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:

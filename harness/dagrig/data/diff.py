@@ -1,0 +1,159 @@
+"""Compares two streams of rows by their fingerprints, and describes the difference on one screen."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from os.path import commonprefix
+from typing import Any
+
+from dagrig.data.columns import folded
+from dagrig.data.visible import plain, shown, visible
+
+_PAIRED = 100  # rows of each side among which changed ones are sought
+_SHOWN = 4  # rows of each kind
+_CELLS = 3  # of a changed row
+_WIDTH = 160
+
+
+class _Absent:
+    def __str__(self) -> str:
+        return "no such field"
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A row. Two cells are equal if their `comparable` forms are; `values` are for people."""
+
+    values: Mapping[str, Any]
+    comparable: Mapping[str, Any]
+    place: str = ""
+
+
+@dataclass(frozen=True)
+class Side:
+    """A 64-bit hash of each row, in order, and a way to get the rows at a few ascending positions."""
+
+    fingerprints: Sequence[int]
+    samples: Callable[[list[int]], list[Sample]]
+
+
+def difference(expected: Side, actual: Side, *, ordered: bool, key: Sequence[str] = (), order: str = "") -> str | None:
+    """None if the rows are the same. `order` says how the actual rows were ordered."""
+    if expected.fingerprints == actual.fingerprints:
+        return None
+    extra, extra_at, repeats = _surplus(actual.fingerprints, expected.fingerprints)
+    missing = extra + len(expected.fingerprints) - len(actual.fingerprints)
+    if not extra and not missing:
+        return _out_of_order(expected, actual, order) if ordered else None
+    missing_at = _surplus(expected.fingerprints, actual.fingerprints)[1] if missing else []
+    lost = expected.samples(missing_at) if missing else []
+    found = actual.samples(extra_at) if extra else []
+    notes = [_note(row, at in repeats) for row, at in zip(found, extra_at, strict=False)]
+    pairs = _pair(lost, found, notes, key)
+    lost_only = [row for index, row in enumerate(lost) if index not in pairs]
+    found_only = [(row, notes[index]) for index, row in enumerate(found) if index not in pairs.values()]
+
+    if max(missing, extra) <= _PAIRED or not pairs:
+        counts = {"missing": missing - len(pairs), "extra": extra - len(pairs), "changed": len(pairs)}
+    else:
+        counts = {"missing or changed": missing, "extra or changed": extra}
+    summary = ", ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)
+    lines = [f"Expected {_rows(len(expected.fingerprints))}, found {len(actual.fingerprints):,}: {summary}."]
+    lines += [f"  - missing{_at(row)}: {_row(row.values)}" for row in lost_only[:_SHOWN]]
+    for row, note in sorted(found_only, key=lambda entry: "header" not in entry[1])[:_SHOWN]:
+        lines.append(f"  + extra{note}: {_row(row.values)}")
+    for before, after in list(pairs.items())[:_SHOWN]:
+        lines += _changed(lost[before], found[after], key)
+    if max(len(lost_only), len(found_only), len(pairs)) > _SHOWN:
+        lines.append(f"  Only the first {_SHOWN} of each kind are shown.")
+    return "\n".join(lines)
+
+
+def _surplus(these: Sequence[int], those: Sequence[int]) -> tuple[int, list[int], set[int]]:
+    """How many of `these` have no partner in `those`, where the first stand, and which of these repeat a partnered one."""
+    partners = Counter(those)
+    count, first, repeats = 0, [], set()
+    for position, fingerprint in enumerate(these):
+        left = partners.get(fingerprint)
+        if left:
+            partners[fingerprint] = left - 1
+            continue
+        count += 1
+        if count <= _PAIRED:
+            first.append(position)
+            if left == 0:
+                repeats.add(position)
+    return count, first, repeats
+
+
+def _note(row: Sample, repeats: bool) -> str:
+    names = [folded(str(value).lstrip("\ufeff").strip(' "')) == folded(name) for name, value in row.values.items()]
+    if sum(names) * 2 > len(names):
+        return " (the header, loaded as a row)"
+    return " (a duplicate)" if repeats else ""
+
+
+def _pair(lost: list[Sample], found: list[Sample], notes: list[str], key: Sequence[str]) -> dict[int, int]:
+    """Which extra row each missing one became: the one with its key, or else with at least half of its cells."""
+    candidates = []
+    for before, old in enumerate(lost):
+        for after, new in enumerate(found):
+            names = old.comparable.keys() | new.comparable.keys()
+            differing = _differing(old, new)
+            alike = len(differing) * 2 <= len(names) or len(lost) == len(found) == 1
+            if not notes[after] and (not set(key).intersection(differing) if key else alike):
+                candidates.append((len(differing), abs(before - after), before, after))
+    pairs: dict[int, int] = {}
+    for _, _, before, after in sorted(candidates):
+        if before not in pairs and after not in pairs.values():
+            pairs[before] = after
+    return dict(sorted(pairs.items()))
+
+
+def _differing(old: Sample, new: Sample) -> list[str]:
+    names = {**old.comparable, **new.comparable}
+    return [name for name in names if old.comparable.get(name, _Absent) != new.comparable.get(name, _Absent)]
+
+
+def _changed(old: Sample, new: Sample, key: Sequence[str]) -> list[str]:
+    names = _differing(old, new)
+    same = {name: value for name, value in old.values.items() if (name in key if key else name not in names)}
+    lines = [f"  ~ changed{_at(old)}: {_row(same, _WIDTH // 2)}".rstrip(": ")]
+    for name in names[:_CELLS]:
+        before, after = old.values.get(name, _Absent()), new.values.get(name, _Absent())
+        start = max(0, len(commonprefix([plain(before), plain(after)])) - 30)
+        start *= max(len(plain(before)), len(plain(after))) > 60
+        left, right = shown(before, start=start), shown(after, start=start)
+        if left == right:
+            left, right = f"{left} ({type(before).__name__})", f"{right} ({type(after).__name__})"
+        lines.append(f"      {visible(name)}: expected {left}, found {right}")
+    if len(names) > _CELLS:
+        lines[-1] += f" (and {len(names) - _CELLS} more columns)"
+    return lines
+
+
+def _out_of_order(expected: Side, actual: Side, order: str) -> str:
+    pairs = zip(expected.fingerprints, actual.fingerprints, strict=True)
+    position = next(index for index, (before, after) in enumerate(pairs) if before != after)
+    (old,), (new,) = expected.samples([position]), actual.samples([position])
+    return (
+        f"The rows are the same, but in another order, from row {position + 1:,}. They were read {order}.\n"
+        f"  expected{_at(old)}: {_row(old.values)}\n  found: {_row(new.values)}"
+    )
+
+
+def _row(values: Mapping[str, Any], width: int = _WIDTH) -> str:
+    text = ""
+    for name, value in values.items():
+        if len(text) > width:
+            return text + "…"
+        text += f"{visible(name)}={shown(value, 40)}, "
+    return text.removesuffix(", ")
+
+
+def _at(row: Sample) -> str:
+    return f" ({row.place})" if row.place else ""
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"

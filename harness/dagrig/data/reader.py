@@ -1,0 +1,77 @@
+"""Where rows come from: the one reader behind `load` and `assert_matches`."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from dagrig.data.csv_reader import CsvReader
+from dagrig.data.files import find_file, open_bytes
+from dagrig.data.json_reader import Decode, read_json
+from dagrig.data.options import Options
+from dagrig.data.text import Text
+from dagrig.data.visible import shown
+from dagrig.errors import DagrigError
+
+RowSource = str | bytes | os.PathLike[str] | Iterable[Mapping[str, Any]]
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+
+
+class Source:
+    """A file, a file's content or a list of dicts. It can be read any number of times."""
+
+    def __init__(self, given: RowSource, root: Path, options: Mapping[str, Any]) -> None:
+        if isinstance(given, str) and ("\n" in given or "\r" in given):
+            given, options = given.encode(errors="surrogatepass"), {**options, "encoding": "utf-8"}
+        self.options = Options.checked(options)
+        self._content: Path | bytes = b""
+        self._dicts: list[Mapping[str, Any]] | None = None
+        if isinstance(given, bytes):
+            self._content, self.label = given, "the content"
+            self.is_csv = not given.removeprefix(b"\xef\xbb\xbf").lstrip().startswith((b"{", b"[{", b"[\n", b"[]"))
+        elif isinstance(given, str | os.PathLike):
+            self._content, self.label = find_file(Path(given), root), os.fspath(given)
+            self.is_csv = not self.label.lower().removesuffix(".gz").endswith(_JSON_SUFFIXES)
+        else:
+            self._dicts, self.label, self.is_csv = _checked_dicts(given), "the list", False
+
+    def place(self, number: int) -> str:
+        """What the number that comes with a row means."""
+        return f"line {number}" if self._dicts is None else f"item {number}"
+
+    @contextmanager
+    def csv(self, known: Sequence[str] = ()) -> Iterator[CsvReader]:
+        with self._text() as text:
+            yield CsvReader(text, self.options, known)
+
+    def records(self, decode: Decode | None = None) -> Iterator[tuple[int, Mapping[str, Any]]]:
+        """The rows of a source that is not CSV, each with its number."""
+        if self._dicts is not None:
+            yield from enumerate(self._dicts)
+        else:
+            with self._text() as text:
+                yield from read_json(text, decode)
+
+    @contextmanager
+    def _text(self) -> Iterator[Text]:
+        with open_bytes(self._content) as file:
+            yield Text(file, self.label, self.options.encoding)
+
+
+def read_rows(
+    given: str | bytes | os.PathLike[str], root: Path | None = None, **options: Any
+) -> tuple[list[str], list[dict[str, str | None]]]:
+    """The columns and the rows of a small CSV file."""
+    with Source(given, root or Path.cwd(), options).csv() as reader:
+        return reader.names, [dict(zip(reader.names, cells, strict=True)) for _, cells in reader.rows()]
+
+
+def _checked_dicts(given: Any) -> list[Mapping[str, Any]]:
+    if isinstance(given, Mapping) or not isinstance(given, Iterable):
+        raise DagrigError(f"A source is a file's path or a list of dicts, not {type(given).__name__}.")
+    rows = list(given)
+    for index, row in enumerate(rows):
+        if not isinstance(row, Mapping) or not all(isinstance(key, str) for key in row):
+            raise DagrigError(f"the list, item {index}: each row must be a dict of column names, not {shown(row)}.")
+    return rows

@@ -1,0 +1,88 @@
+"""The rows of a table or a collection."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, overload
+
+from dagrig.data.reader import RowSource, Source
+from dagrig.errors import DagrigError
+
+Row = dict[str, Any]
+
+
+class Misfit(DagrigError, AssertionError):
+    """The expected rows cannot be in this table: either the source is wrong, or the check has failed."""
+
+
+class Rows(ABC):
+    """A view: each use reads what the server holds at that moment. `list(rows)` keeps a copy."""
+
+    def __init__(self, name: str, root: Path) -> None:
+        self.name = name
+        self._root = root
+
+    def assert_matches(
+        self, source: RowSource, ordered: bool = False, ignore: Iterable[str] = (), **options: Any
+    ) -> None:
+        """Fail unless these are exactly the rows of `source`: a file's path, or a list of dicts.
+
+        Duplicates count. Columns in `ignore` are left out on both sides. `options` say how to read the file.
+        """
+        __tracebackhide__ = True
+        expected = Source(source, self._root, options)
+        found = self._difference(expected, ordered, [ignore] if isinstance(ignore, str) else list(ignore))
+        if found:
+            raise AssertionError(f"{self.name} does not match {expected.label}.\n{found}")
+
+    def __iter__(self) -> Iterator[Row]:
+        return self._read(0)
+
+    @overload
+    def __getitem__(self, index: int) -> Row: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Row]: ...
+    @overload
+    def __getitem__(self, index: str) -> list[Any]: ...
+    def __getitem__(self, index: int | slice | str) -> Any:
+        """A row by position, a list of rows by slice, or a column's values by name."""
+        if isinstance(index, str):
+            return [row[index] for row in self]
+        count = len(self)
+        if isinstance(index, int):
+            if not -count <= index < count:
+                raise IndexError(f"{self.name} has {count:,} rows, so none at index {index}.")
+            return self[index % count : index % count + 1][0]
+        span = range(count)[index]
+        first, last = min(span, default=0), max(span, default=0)
+        return list(self._read(first, last + 1 - first))[:: span.step] if span else []
+
+    def __eq__(self, other: object) -> bool:
+        """As a list of dicts, in order."""
+        if not isinstance(other, Rows | list | tuple):
+            return NotImplemented
+        if isinstance(other, Rows) and self._identity == other._identity:
+            raise DagrigError(f"Both sides show {self.name} as it is now. To keep earlier rows, take list(rows).")
+        return len(self) == len(other) and all(mine == theirs for mine, theirs in zip(self, other, strict=True))
+
+    def __repr__(self) -> str:
+        try:
+            count, first = len(self), self[:3]
+        except Exception:  # a repr is wanted most when something has gone wrong
+            return f"<Rows of {self.name}, which cannot be read now>"
+        rows = ", ".join([*(repr(row)[:300] for row in first), *["..."] * (count > 3)])
+        return f"<{count:,} row{'s' * (count != 1)} of {self.name}: [{rows}]>"
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def _identity(self) -> object:
+        """Equal for two views of the same rows."""
+
+    @abstractmethod
+    def _read(self, start: int, limit: int | None = None) -> Iterator[Row]: ...
+
+    @abstractmethod
+    def _difference(self, expected: Source, ordered: bool, ignore: list[str]) -> str | None: ...

@@ -1,0 +1,78 @@
+"""A source's rows as documents."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import date, datetime, time
+from decimal import Decimal
+from functools import partial
+from typing import Any
+
+from bson import CodecOptions, Decimal128, Int64, UuidRepresentation, json_util
+from bson.codec_options import TypeRegistry
+
+from dagrig.data import cells
+from dagrig.data.columns import find
+from dagrig.data.options import Options
+from dagrig.data.reader import Source
+from dagrig.data.visible import shown
+from dagrig.errors import DagrigError, suggest
+
+Convert = Callable[[str], Any]
+_TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
+
+
+def storable(value: Any) -> Any:
+    """BSON's counterpart of a Python type that it lacks."""
+    if isinstance(value, Decimal):
+        return Decimal128(value)
+    return datetime.combine(value, time()) if type(value) is date else value
+
+
+CODEC: CodecOptions[dict[str, Any]] = CodecOptions(
+    uuid_representation=UuidRepresentation.STANDARD, type_registry=TypeRegistry(fallback_encoder=storable)
+)
+
+
+def documents(source: Source, known: Sequence[str] = ()) -> Iterator[tuple[int, Mapping[str, Any]]]:
+    """Each with its line or index. A CSV file's columns are spelt as in `known` where they are among those."""
+    options = source.options
+    if not source.is_csv:
+        if options.types:
+            raise DagrigError(f"types= is for CSV files, and {source.label} has types of its own. Remove it.")
+        yield from source.records(json_util.object_hook)
+        return
+    with source.csv([*known, *(name for name in options.types if not find(name, known))]) as reader:
+        names = reader.names
+        typed = []
+        for name, kind in options.types.items():
+            column = find(name, names)
+            if names and not column:
+                raise DagrigError(f"types= names {name!r}, which is no column of {source.label}.{suggest(name, names)}")
+            if column and kind is not str:
+                typed.append((names.index(column), converter(kind, options)))
+        for line, row in reader.rows():
+            document: dict[str, Any] = dict(zip(names, row, strict=True))
+            for index, convert in typed:
+                text = row[index]
+                try:
+                    document[names[index]] = convert(text) if text and not text.isspace() else None
+                except Exception as error:  # the user's function may raise anything
+                    raise reader.error(line, index, f"{str(error).rstrip('.')}. Correct the cell, or types=.") from None
+            yield line, document
+
+
+def converter(kind: Callable[[str], Any], options: Options) -> Convert:
+    """Python's own int("1_000") and bool("false") are too lenient, and datetime takes no text."""
+    if kind in (int, Int64):
+        return lambda text: kind(cells.whole_number(text, options))
+    if kind in (float, Decimal, Decimal128):
+        return lambda text: storable(kind(cells.number(text, options)))
+    if kind in (datetime, date):
+        return partial(cells.moment, options=options)
+    return _truth if kind is bool else kind
+
+
+def _truth(text: str) -> bool:
+    try:
+        return _TRUTHS[text.strip().lower()]
+    except KeyError:
+        raise ValueError(f"{shown(text)} is neither true nor false") from None

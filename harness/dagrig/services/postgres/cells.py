@@ -1,0 +1,114 @@
+"""Prepares cells for a column's type, refusing those whose meaning Postgres would guess."""
+
+import json
+import re
+from collections.abc import Callable
+from datetime import time
+from typing import Any
+
+from dagrig.data import cells
+from dagrig.data.columns import Column
+from dagrig.data.csv_grammar import QUOTED
+from dagrig.data.options import AS_POSTGRES, Options
+from dagrig.data.visible import shown
+from dagrig.services.postgres.sql import as_json, as_text
+
+INTEGERS = ("smallint", "integer", "bigint")
+JSON = ("json", "jsonb")
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+def _date(text: str, options: Options) -> str:
+    moment = cells.moment(text, options)
+    if moment.time() != time():
+        raise ValueError(f"{shown(text)} has a time, which a date column would drop. Remove it.")
+    return moment.date().isoformat()
+
+
+def _timestamp(text: str, options: Options) -> str:
+    moment = cells.moment(text, options)
+    if moment.utcoffset():
+        raise ValueError(
+            f"{shown(text)} has an offset, which a timestamp column would drop. Remove it, or use timestamptz."
+        )
+    return moment.isoformat()
+
+
+def _zoned(text: str, options: Options) -> str:
+    return cells.moment(text, options).isoformat()
+
+
+def _money(text: str, options: Options) -> str:
+    return text if text.startswith(("$", "-$")) else cells.number(text, options)  # the first is how Postgres prints it
+
+
+_MOMENT = rf"{cells.DATE}(?:[ T]{cells.TIME})?|-?infinity"
+# For each type: the text that needs no attention, and what makes any other text so, or raises ValueError.
+_RULES: dict[str, tuple[str, Callable[[str, Options], str]]] = {
+    **dict.fromkeys(INTEGERS, ("-?[0-9]+", cells.whole_number)),
+    **dict.fromkeys(("numeric", "real", "double precision"), (cells.NUMBER, cells.number)),
+    "money": ("-?[0-9]+", _money),
+    "date": (rf"{cells.DATE}|-?infinity", _date),
+    "timestamp without time zone": (_MOMENT, _timestamp),
+    "timestamp with time zone": (rf"{cells.DATE}[ T]{cells.TIME}{cells.OFFSET}|{_MOMENT}", _zoned),
+}
+
+
+class CellRule:
+    """How the cells of one column reach COPY."""
+
+    def __init__(self, column: Column, options: Options) -> None:
+        self.column = column
+        self._options = options
+        self._is_text = column.is_text
+        plain, self._rewrite = _RULES.get(column.type, ("", None))
+        if options.date_format if cells.DATE in plain else options.decimal != ".":
+            plain = "(?!)"
+        self._plain = re.compile(plain)
+
+    def pattern(self, separator: str) -> str:
+        """Matches CSV cells that COPY reads just as `from_text` would."""
+        bare = rf'[^"{re.escape(separator)}\r\n]'
+        if self._rewrite:
+            plain = "(?!)" if separator in " :+-" else self._plain.pattern
+            return rf'(?>"(?:{plain})"|{plain}|)'
+        if self._is_text and self._options.empty is AS_POSTGRES:
+            return rf"(?>{QUOTED}|{bare}*+)"
+        return rf'(?>(?!""(?!")){QUOTED}|{bare}{"++" if self._is_text and self._options.empty == "" else "*+"})'
+
+    def from_text(self, text: str | None) -> str | None:
+        if text is None or self._is_text:
+            return text
+        if not text or (self._rewrite and text.isspace()):
+            return None
+        if self._rewrite and not self._plain.fullmatch(text):
+            return self._rewrite(text, self._options)
+        return text
+
+    def from_value(self, value: Any) -> str | None:
+        """For a dict's value. A str is read as a CSV cell would be, but for one in a JSON column that is not JSON."""
+        if value is None:
+            return None
+        if isinstance(value, str):
+            text = value
+        elif self.column.type in JSON or (self._is_text and isinstance(value, list)):
+            text = as_json(value)
+        elif self.column.type in INTEGERS and isinstance(value, float) and value.is_integer():
+            text = str(int(value))
+        else:
+            text = as_text(value)
+        if _UNSTORABLE.search(text):
+            raise ValueError(f"{shown(text)} has a character that Postgres cannot store. Remove it.")
+        if self.column.type in JSON and text and not _is_json(text):
+            return as_json(text)
+        if not text and self._options.empty is None:
+            return None
+        return self.from_text(text)
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,139 @@
+"""Takes a server back to new, or to a checkpoint."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+
+from dagrig.services.postgres.cluster import OWN, Cluster
+from dagrig.services.postgres.sessions import HOME, ServerError, Session
+from dagrig.services.postgres.shared_state import SharedState
+from dagrig.services.postgres.sql import listed, literal, quoted
+
+_ASIDE = f"{OWN}aside"  # where a session can stand while the home database is dropped or copied
+_TEMPORARY = " WHERE nspname !~ '^pg_(toast_)?temp_'"
+
+
+class Cleaner:
+    """Dropping a database is slow, so the home one is emptied in place, and replaced only if any trace remains."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._copies = count()
+        if cluster.inherited:
+            self._replace_home()
+        with cluster.sessions.open(administrative=True) as session:
+            self._survey = _survey_query(session)
+            self._public = _public_schema(session)
+            self._new = SharedState.read(session)
+        if cluster.inherited:
+            self._new = self._new.without_additions(cluster.server)
+        self._empty = self._survey_emptied(keep=False)
+        if cluster.inherited:
+            self.wipe()
+
+    def wipe(self) -> None:
+        self._stop_work()
+        with self._cluster.sessions.open(administrative=True) as session:
+            _drop_databases(session, lambda name: name not in (HOME, _ASIDE))
+        traces = None
+        with suppress(ServerError):  # such as more tables than one transaction can lock
+            traces = self._survey_emptied(keep=True)
+        if traces != self._empty:
+            self._replace_home()
+            self._empty = self._survey_emptied(keep=False)
+        with self._cluster.sessions.open(administrative=True) as session:
+            self._new.restore(session)
+
+    def checkpoint(self) -> Callable[[], None]:
+        """Keeps a copy of each database. Postgres copies one only when it has no clients, so all are ended."""
+        self._stop_work()
+        copies = {name: f"{OWN}{next(self._copies)}" for name in self._cluster.databases()}
+        with self._aside() as session:
+            shared = SharedState.read(session)
+            rows = session.run("SELECT datname, datdba::regrole::text, datacl::text FROM pg_database")
+            access = {name: (owner, privileges) for name, owner, privileges in rows}
+            for name, copy in copies.items():
+                session.run(f"CREATE DATABASE {quoted(copy)} TEMPLATE {quoted(name)} ALLOW_CONNECTIONS false")
+
+        def restore() -> None:
+            self._stop_work()
+            with self._aside() as session:
+                _drop_databases(session, lambda name: not name.startswith(OWN))
+                for name, copy in copies.items():
+                    session.run(f"CREATE DATABASE {quoted(name)} TEMPLATE {quoted(copy)}")
+                shared.restore(session)
+                for name in copies:
+                    owner, privileges = access[name]
+                    session.run(
+                        f"ALTER DATABASE {quoted(name)} OWNER TO {owner}; "
+                        f"UPDATE pg_database SET datacl = {literal(privileges)} WHERE datname = {literal(name)}"
+                    )
+
+        return restore
+
+    def _stop_work(self) -> None:
+        self._cluster.forget()
+        self._cluster.end_clients()
+        for name, database in self._cluster.run("SELECT gid, database FROM pg_prepared_xacts"):
+            with self._cluster.sessions.open(database, administrative=True) as session:
+                session.run(f"ROLLBACK PREPARED {literal(name)}")
+
+    def _survey_emptied(self, keep: bool) -> object:
+        """Drops every schema, surveys what is left, and gives the database a new public schema, or undoes it all."""
+        with self._cluster.sessions.open(administrative=True) as session:
+            schemas = session.value(
+                "SELECT array_agg(nspname) FROM pg_namespace WHERE nspname !~ '^pg_' AND nspname <> 'information_schema'"
+            )
+            session.run("BEGIN" + (f"; DROP SCHEMA {listed(schemas)} CASCADE" if schemas else ""))
+            traces = session.run(self._survey)
+            session.run(f"{self._public}; COMMIT" if keep else "ROLLBACK")
+        return traces
+
+    def _replace_home(self) -> None:
+        with self._aside() as session:
+            _drop_databases(session, lambda name: name == HOME)
+            session.run(f"CREATE DATABASE {HOME} TEMPLATE template0 OWNER {self._cluster.server.login}")
+
+    @contextmanager
+    def _aside(self) -> Iterator[Session]:
+        if not self._cluster.run(f"SELECT FROM pg_database WHERE datname = '{_ASIDE}'"):
+            self._cluster.run(f"CREATE DATABASE {quoted(_ASIDE)} TEMPLATE template0 IS_TEMPLATE true")
+        self._cluster.sessions.close()
+        with self._cluster.sessions.open(_ASIDE, administrative=True) as session:
+            _end_sessions(session)
+            yield session
+
+
+def _end_sessions(session: Session) -> None:
+    """Ours too. Left to find one that is still leaving, Postgres would sleep a tenth of a second before it looked again."""
+    others = "FROM pg_stat_activity WHERE datname <> current_database()"
+    while session.run(f"SELECT pg_terminate_backend(pid) {others}"):
+        pass
+
+
+def _drop_databases(session: Session, chosen: Callable[[str], bool]) -> None:
+    for name, is_template in session.run("SELECT datname, datistemplate FROM pg_database"):
+        if chosen(name) and name not in ("template0", "template1"):
+            if is_template:
+                session.run(f"ALTER DATABASE {quoted(name)} IS_TEMPLATE false")
+            session.run(f"DROP DATABASE {quoted(name)} WITH (FORCE)")
+
+
+def _survey_query(session: Session) -> str:
+    """Sums up where each catalog's rows lie. Any insert, update or delete changes that."""
+    names = session.run(
+        "SELECT relname FROM pg_class WHERE relnamespace = 'pg_catalog'::regnamespace AND relkind = 'r' "
+        "AND NOT relisshared AND relname <> 'pg_statistic' ORDER BY 1"
+    )
+    parts = [name + _TEMPORARY * (name == "pg_namespace") for (name,) in names]
+    parts += [f"pg_database WHERE datname = '{HOME}'", "pg_shdescription"]
+    return "SELECT " + ", ".join(f"(SELECT sum(hashtid(ctid)) FROM {part})" for part in parts)
+
+
+def _public_schema(session: Session) -> str:
+    """As initdb makes it, which changed in Postgres 15."""
+    if int(session.value("SHOW server_version_num")) >= 150000:
+        create = "CREATE SCHEMA public AUTHORIZATION pg_database_owner; GRANT USAGE ON SCHEMA public TO PUBLIC"
+    else:
+        create = "CREATE SCHEMA public AUTHORIZATION postgres; GRANT ALL ON SCHEMA public TO PUBLIC"
+    return f"{create}; COMMENT ON SCHEMA public IS 'standard public schema'"

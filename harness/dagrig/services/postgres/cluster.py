@@ -1,0 +1,103 @@
+"""What belongs to the whole server: its databases, roles, settings and clients."""
+
+from collections.abc import Collection
+from typing import Any
+
+from dagrig.backends.server import Server
+from dagrig.services.postgres.sessions import HOME, LOGIN, ServerError, Session, Sessions
+from dagrig.services.postgres.sql import literal, quoted
+
+OWN = "dagrig~"  # starts the name of each database that dagrig keeps for itself
+_CLIENTS = f"""FROM pg_stat_activity WHERE backend_type IN ('client backend', 'autovacuum worker')
+    AND application_name <> '{LOGIN}'"""
+
+
+class Cluster:
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self.sessions = Sessions(server)
+        self._passwords = {LOGIN: server.password}
+        self._databases = {HOME}
+        self.inherited = self._add_own_login()
+
+    def run(self, sql: str) -> list[list[Any]]:
+        with self.sessions.open(administrative=True) as session:
+            return session.run(sql)
+
+    def databases(self) -> list[str]:
+        rows = self.run(f"SELECT datname FROM pg_database WHERE datallowconn AND datname NOT LIKE '{OWN}%' ORDER BY 1")
+        return [name for (name,) in rows]
+
+    def add_database(self, name: str) -> None:
+        if name not in self._databases:
+            if not self.run(f"SELECT FROM pg_database WHERE datname = {literal(name)}"):
+                self.run(f"CREATE DATABASE {quoted(name)}")
+            self._databases.add(name)
+
+    def add_login(self, name: str, password: str) -> None:
+        """A superuser, who may use any table whenever it is made. A role that the test made keeps its privileges."""
+        if name != LOGIN and self._passwords.get(name) != password:
+            exists = self.run(f"SELECT FROM pg_roles WHERE rolname = {literal(name)}")
+            role = f"ALTER ROLE {quoted(name)}" if exists else f"CREATE ROLE {quoted(name)} SUPERUSER"
+            self.run(f"{role} LOGIN PASSWORD {literal(password)}")
+            self._passwords[name] = password
+
+    def forget(self) -> None:
+        """Logins and databases may have been removed."""
+        self._passwords.clear()
+        self._databases = {HOME}
+
+    def clients(self) -> list[int]:
+        return [pid for (pid,) in self.run(f"SELECT pid {_CLIENTS}")]
+
+    def end_clients(self, spared: Collection[int] = ()) -> None:
+        """Returns once they are gone, and their locks with them."""
+        doomed = [pid for pid in self.clients() if pid not in spared]
+        while doomed:
+            rows = self.run(f"SELECT pid, pg_terminate_backend(pid) {_CLIENTS} AND pid = ANY({literal(doomed)})")
+            doomed = [pid for pid, _ in rows]
+
+    def end_lock_waits(self) -> str:
+        """Who waits for whom. Has a session of its own, since any other may be the one that waits."""
+        session = Session(self.server, HOME, administrative=True)
+        try:
+            rows = session.run(
+                """SELECT w.pid, w.query, wait_event, coalesce(h.state, 'prepared'), h.pid, h.query
+                FROM pg_stat_activity w, unnest(pg_blocking_pids(w.pid)) AS blocker
+                LEFT JOIN (SELECT pid, state, query FROM pg_stat_activity) h ON h.pid = blocker ORDER BY 1"""
+            )
+            for waiter in {row[0] for row in rows}:
+                session.run(f"SELECT pg_terminate_backend({waiter})")
+        finally:
+            session.close()
+        return "\n".join(
+            f"Postgres session {waiter} waits for a {lock} lock, to run: {_brief(query)}\n"
+            + (
+                f"  Session {holder} ({state}) holds it. It last ran: {_brief(last)}"
+                if holder
+                else "  A prepared transaction holds it."
+            )
+            for waiter, query, lock, state, holder, last in rows
+        )
+
+    def _add_own_login(self) -> bool:
+        """True if another process has used this server before, and may have left data."""
+        try:
+            session = Session(self.server, HOME, administrative=True, login=self.server.login)
+        except ServerError:  # a test of that process has changed the password
+            return True
+        try:
+            if session.run(f"SELECT FROM pg_roles WHERE rolname = '{LOGIN}'"):
+                return True
+            # New databases are copies of template1, so it is closed to keep it clean.
+            session.run(
+                f"CREATE ROLE {LOGIN} SUPERUSER LOGIN PASSWORD {literal(self.server.password)}; "
+                "ALTER DATABASE template1 ALLOW_CONNECTIONS false"
+            )
+            return False
+        finally:
+            session.close()
+
+
+def _brief(query: str) -> str:
+    return " ".join(query.split())[:200]

@@ -1,0 +1,205 @@
+"""One database of a server: seeding and reading."""
+
+import io
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from dagrig.backends.server import Server
+from dagrig.data.columns import Column, folded
+from dagrig.data.files import find_file, open_bytes
+from dagrig.data.reader import RowSource, Source
+from dagrig.data.text import line_ends
+from dagrig.data.visible import shown
+from dagrig.errors import DagrigError, suggest
+from dagrig.services.postgres import catalog
+from dagrig.services.postgres.cluster import Cluster
+from dagrig.services.postgres.feed import Feed
+from dagrig.services.postgres.script import Statement, statements
+from dagrig.services.postgres.sessions import LOGIN, ServerError, Session
+from dagrig.services.postgres.sql import as_created, bind, literal, quoted
+from dagrig.services.postgres.table import TableRows
+
+Sql = str | bytes | os.PathLike[str]
+Params = Sequence[Any] | Mapping[str, Any] | None
+_CONNECT = re.compile(r'\\c(?:onnect)?\s+(?:"(.+)"|([^\s;-][^\s;]*));?\s*')
+_OWNER = re.compile(r'\sOWNER TO (?:"([^"]+)"|(?!current_|session_user)(\w+))\s*\Z', re.IGNORECASE)
+
+
+class Database:
+    """It is created when it is first used."""
+
+    def __init__(self, cluster: Cluster, name: str, root: Path) -> None:
+        self.name = name
+        self.root = root
+        self._cluster = cluster
+
+    def __repr__(self) -> str:
+        return f"<Postgres database {self.name}>"
+
+    @property
+    def url(self) -> str:
+        self._cluster.add_database(self.name)
+        server = self._cluster.server
+        host, port = server.address
+        return f"postgresql://{LOGIN}:{server.password}@{host}:{port}/{quote(self.name, safe='')}"
+
+    def execute(self, sql: Sql, params: Params = None) -> None:
+        """Run statements: all or none, unless they manage transactions or cannot run in one. A Path is a file."""
+        __tracebackhide__ = True
+        self._run(sql, params, want_rows=False)
+
+    def query(self, sql: Sql, params: Params = None) -> list[dict[str, Any]]:
+        """The last statement's rows. `params` fill `%s` or `%(name)s`."""
+        __tracebackhide__ = True
+        return self._run(sql, params, want_rows=True)
+
+    def table(self, name: str, order_by: str | Iterable[str] = ()) -> TableRows:
+        """The rows of a table or a view, in order of `order_by`, or else of its primary key."""
+        __tracebackhide__ = True
+        return TableRows(self, name, [order_by] if isinstance(order_by, str) else list(order_by))
+
+    def load(self, table: str, source: RowSource, **options: Any) -> None:
+        """Add the rows of a file or a list of dicts: all or none. A missing table is created, with text columns."""
+        __tracebackhide__ = True
+        given = Source(source, self.root, options)
+        with self.session() as session:
+            session.run("BEGIN")
+            target = catalog.find_table(session, table)
+            columns = {column.name: column for column in catalog.definition(session, target).columns} if target else {}
+            feed = Feed(given, list(columns))
+            if target:
+                feed.check_names(table)
+                feed.copy(session, target.sql, [columns[name] for name in feed.names])
+                _move_sequences_on(session, target, feed.names)
+            else:
+                created = [Column(as_created(name)) for name in feed.names]
+                feed.copy(session, _create(session, table, created, given.label), created)
+            session.run("COMMIT")
+
+    def session(self) -> AbstractContextManager[Session]:
+        self._cluster.add_database(self.name)
+        return self._cluster.sessions.open(self.name)
+
+    def locate(self, session: Session, name: str) -> catalog.Table:
+        if table := catalog.find_table(session, name):
+            return table
+        raise DagrigError(f"The database {self.name!r} has no table {name!r}.{self._hint(session, name)}")
+
+    def elsewhere(self, name: str, lead: str = " ") -> str:
+        """A sentence on another database that has a table of this name, or nothing."""
+        for database in self._cluster.databases():
+            if database != self.name:
+                with self._cluster.sessions.open(database) as session:
+                    table = catalog.find_table(session, name)
+                if table:
+                    call = f"rig.postgres.database({database!r}).table({name!r})"
+                    return f"{lead}The database {database!r} has a table of that name: use {call}."
+        return ""
+
+    def _hint(self, session: Session, name: str) -> str:
+        tables = catalog.tables(session)
+        names = [table.name if table.on_search_path else str(table) for table in tables]
+        last = folded(catalog.name_parts(name)[-1])
+        namesakes = [f" There is {str(table)!r}." for table in tables if folded(table.name) == last]
+        listing = f" It has: {', '.join(names[:20])}." if names else " It has no tables."
+        return self.elsewhere(name) or "".join(namesakes[:3]) or suggest(name, names) or listing
+
+    def _run(self, sql: Sql, params: Params, want_rows: bool) -> list[dict[str, Any]]:
+        label, text = self._read(sql)
+        text = text if params is None else bind(text, params)
+        script = list(statements(text))
+        atomic = len(script) > 1 and not any(statement.needs_autocommit for statement in script)
+        rows: list[dict[str, Any]] = []
+        with ExitStack() as stack:
+            session = stack.enter_context(self.session())
+            if atomic:
+                session.run("BEGIN")
+            for statement in script:
+                try:
+                    if connect := _CONNECT.fullmatch(statement.text):
+                        stack.close()
+                        other = Database(self._cluster, connect[1] or connect[2], self.root)
+                        session = stack.enter_context(other.session())
+                    elif want_rows and statement is script[-1]:
+                        rows = session.dicts(statement.text)
+                    else:
+                        self._run_statement(session, statement)
+                except DagrigError as error:
+                    raise DagrigError(self._explain(error, label, text, statement)) from None
+            if atomic:
+                session.run("COMMIT")
+            elif session.in_transaction:
+                raise DagrigError(
+                    f"{label} leaves a transaction open, and each call has a session of its own. Add COMMIT; "
+                    "or to hold a transaction, connect to rig.postgres.url with a driver."
+                )
+        return rows
+
+    def _run_statement(self, session: Session, statement: Statement) -> None:
+        if statement.words.startswith("\\"):
+            if not statement.words.startswith(("\\restrict", "\\unrestrict", "\\set on_error_stop", "\\echo")):
+                raise DagrigError("this is a command of psql, not SQL. Remove it; for \\copy, use load().")
+        elif statement.data is not None:
+            session.copy(statement.text, [statement.data])
+        else:
+            if statement.words.startswith("alter") and (owner := _OWNER.search(statement.text)):
+                role = owner[1] or owner[2].lower()  # a dump names its owners, but does not create them
+                if not session.run(f"SELECT FROM pg_catalog.pg_roles WHERE rolname = {literal(role)}"):
+                    session.run(f"CREATE ROLE {quoted(role)} SUPERUSER")
+            session.run(statement.text)
+
+    def _explain(self, error: DagrigError, label: str, text: str, statement: Statement) -> str:
+        at = statement.start + (error.position - 1 if isinstance(error, ServerError) else 0)
+        line = text[text.rfind("\n", 0, at) + 1 :].partition("\n")[0].strip()
+        hint = ""
+        if isinstance(error, ServerError):
+            if missing := re.match(r'relation "(.+)" does not exist', str(error)):
+                with self.session() as session:
+                    hint = self._hint(session, missing[1])
+            elif error.context:
+                hint = f" ({error.context.splitlines()[0][:200]})"
+        if len(text.split()) == 1 and text.lower().endswith(".sql"):
+            hint = f" A str is SQL. For a file, pass Path({text!r})."
+        return f"{label}, line {1 + line_ends(text[:at])}: {error}{hint}\n    {line[:200]}"
+
+    def _read(self, sql: Sql) -> tuple[str, str]:
+        if isinstance(sql, str):
+            label, text = "The SQL", sql
+        else:
+            label, content = (
+                ("The SQL", sql) if isinstance(sql, bytes) else (os.fspath(sql), find_file(Path(sql), self.root))
+            )
+            try:
+                with open_bytes(content) as file:
+                    text = io.TextIOWrapper(file, encoding="utf-8-sig").read()
+            except (UnicodeError, OSError, EOFError) as error:
+                raise DagrigError(f"{label} is not text in UTF-8 ({error}). Save it as UTF-8, or pass a str.") from None
+        if "\0" in text:
+            raise DagrigError(f"{label} has a NUL character. If it is a dump, make it with pg_dump --format=plain.")
+        return label, text
+
+
+def _create(session: Session, name: str, columns: list[Column], label: str) -> str:
+    if not columns:
+        raise DagrigError(f"{label} names no columns, so {shown(name)} cannot be created from it. Create it first.")
+    parts = catalog.name_parts(name)
+    if len(parts) > 1:
+        session.run(f"CREATE SCHEMA IF NOT EXISTS {quoted(parts[0])}")
+    session.run(f"CREATE TABLE {quoted(*parts)} ({', '.join(quoted(column.name) + ' text' for column in columns)})")
+    return quoted(*parts)
+
+
+def _move_sequences_on(session: Session, table: catalog.Table, loaded: list[str]) -> None:
+    """Past the loaded ids, where they would be had the rows been inserted one by one."""
+    for name, sequence in catalog.sequences(session, table).items():
+        if name in loaded:
+            session.run(
+                f"SELECT setval({literal(sequence)}, highest) FROM (SELECT max({quoted(name)}) AS highest "
+                f"FROM {table.sql}) AS loaded, {sequence} WHERE highest >= last_value"
+            )

@@ -1,0 +1,102 @@
+"""Compares a table with a source on the server, where both have the same types. Only hashes and samples come back."""
+
+from array import array
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from dagrig.data.columns import Column, Definition, find
+from dagrig.data.diff import Sample, Side, difference
+from dagrig.data.reader import Source
+from dagrig.data.rows import Misfit
+from dagrig.services.postgres.cells import INTEGERS, JSON
+from dagrig.services.postgres.feed import Feed, Unfit
+from dagrig.services.postgres.sessions import Session
+from dagrig.services.postgres.sql import literal, quoted
+
+_STAGE = "pg_temp.dagrig_expected"
+_NEEDLESS_ZEROS = literal(r'("(?:[^"\\]|\\.)*")|(\.\d*[1-9])0+(?!\d)|\.0+(?!\d)')  # outside quoted text
+_COMPARABLE = {
+    "numeric": "trim_scale({})",
+    "real": "({} + 0::real)",  # -0 is 0
+    "double precision": "({} + 0)",
+    "interval": "justify_interval({})",
+    "numeric[]": rf"regexp_replace({{}}::text, {_NEEDLESS_ZEROS}, E'\\1\\2', 'g')",
+    **dict.fromkeys(JSON, rf"regexp_replace({{}}::jsonb::text, {_NEEDLESS_ZEROS}, E'\\1\\2', 'g')"),
+}
+# A bare "character" or "bit" has a length of one.
+_UNLIMITED = {"character": "bpchar", "character[]": "bpchar[]", "bit": "varbit", "citext": "text"}
+
+
+def table_difference(
+    session: Session, name: str, relation: str, table: Definition, source: Source, ignore: list[str], order: str | None
+) -> str | None:
+    """`relation` is what to select from. If `order` says in words how it is ordered, order matters."""
+    feed = Feed(source, table.names)
+    ignored = {find(word, table.names) for word in ignore}
+    compared = [column for column in table.columns if column.name not in ignored]
+    absent = [column.name for column in compared if column.name not in feed.names]
+    staged = {column.name: _staged(column) for column in compared}
+    # An ignored column is still read, as text, under a name that no compared one has.
+    fed = [staged.get(word) or Column(f"ignored by dagrig {index}") for index, word in enumerate(feed.names)]
+    staged |= {column.name: column for column in fed}
+    layout = ", ".join(f"{quoted(word)} {_UNLIMITED.get(column.type, column.type)}" for word, column in staged.items())
+    session.run(
+        "BEGIN ISOLATION LEVEL REPEATABLE READ, READ WRITE; SET LOCAL max_parallel_workers_per_gather = 0; "
+        f"CREATE TEMPORARY TABLE {_STAGE} ({layout})"
+    )
+    try:
+        feed.check_names(name, ignore)
+        feed.copy(session, _STAGE, fed)
+    except Unfit as error:
+        raise Misfit(str(error)) from None
+
+    def places(positions: list[int]) -> list[str]:
+        return [source.place(number) for number in feed.numbers(positions)]
+
+    expected = _side(session, _STAGE, [staged[column.name] for column in compared], places)
+    actual = _side(session, relation, compared, lambda positions: [""] * len(positions))
+    key = (
+        table.primary_key if ignored.isdisjoint(table.primary_key) and set(absent).isdisjoint(table.primary_key) else ()
+    )
+    found = difference(expected, actual, ordered=order is not None, key=key, order=order or "")
+    session.run("ROLLBACK")
+    if found and absent and feed.names:
+        found += (
+            f"\nThe source has no {', '.join(absent)}, so NULL was expected there. To skip, pass ignore={absent!r}."
+        )
+    return found
+
+
+def _staged(column: Column) -> Column:
+    """Wide enough for an expected value that the table could not hold, which is then a difference like any other."""
+    type_ = "numeric" if column.type in INTEGERS else column.type
+    return replace(column, type=type_, has_default=False)
+
+
+def _side(session: Session, relation: str, columns: Sequence[Column], places: Callable[[list[int]], list[str]]) -> Side:
+    names = [column.name for column in columns]
+    texts = [
+        _COMPARABLE.get(column.type, "{}").replace("{}", f"r.{quoted(column.name)}") + "::text" for column in columns
+    ]
+    hashes = session.value(f"SELECT string_agg(int8send({_hash(texts)}), '') FROM {relation} AS r")
+
+    def samples(positions: list[int]) -> list[Sample]:
+        cells = ", ".join(["NULL", *(f"r.{quoted(name)}" for name in names), *texts])
+        rows = session.run(
+            f'SELECT {cells} FROM (SELECT row_number() OVER () - 1 AS "dagrig position", * FROM {relation} AS r) AS r '
+            f'WHERE "dagrig position" IN ({", ".join(map(str, positions))}) LIMIT {len(positions)}'
+        )
+        return [
+            Sample(dict(zip(names, row[1:], strict=False)), dict(zip(names, row[1 + len(names) :], strict=True)), place)
+            for row, place in zip(rows, places(positions), strict=True)
+        ]
+
+    return Side(array("q", hashes or b""), samples)
+
+
+def _hash(texts: Sequence[str]) -> str:
+    """Each cell's hash is the seed of the next. NULL is hashed as "" is, with one bit of the seed turned."""
+    seed = "1::bigint"
+    for text in texts:
+        seed = f"hashtextextended(coalesce({text}, '') COLLATE \"C\", {seed} # ({text} IS NULL)::int)"
+    return seed

@@ -1,0 +1,88 @@
+"""`rig.postgres`."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import datetime
+from typing import Any
+
+from dagrig.backends.server import Server
+from dagrig.config import Settings
+from dagrig.data.dataset import Dataset
+from dagrig.data.reader import RowSource
+from dagrig.services.base import Service, Timeline
+from dagrig.services.postgres.cleaner import Cleaner
+from dagrig.services.postgres.cluster import Cluster
+from dagrig.services.postgres.database import Database, Params, Sql
+from dagrig.services.postgres.sessions import HOME, LOGIN
+from dagrig.services.postgres.table import TableRows, datasets
+
+
+class Postgres(Service):
+    """Its own calls act on the database that `postgres_default` leads to."""
+
+    def __init__(self, name: str, server: Server, settings: Settings, timeline: Timeline) -> None:
+        super().__init__(name, server, settings, timeline)
+        self._cluster = Cluster(server)
+        self._cleaner = Cleaner(self._cluster)
+        default = settings.connections["postgres_default"]
+        self._default = self.database((default.service == name and default.fields.get("schema")) or HOME)
+        self._tests_clients: list[int] = []
+
+    def database(self, name: str) -> Database:
+        """Another database, with the same calls. It is created when it is first used."""
+        return Database(self._cluster, name, self.settings.root)
+
+    @property
+    def url(self) -> str:
+        """For any driver, or psql."""
+        return self._default.url
+
+    def execute(self, sql: Sql, params: Params = None) -> None:
+        """Run statements: all or none, unless they manage transactions or cannot run in one. A Path is a file."""
+        __tracebackhide__ = True
+        self._default.execute(sql, params)
+
+    def query(self, sql: Sql, params: Params = None) -> list[dict[str, Any]]:
+        """The last statement's rows. `params` fill `%s` or `%(name)s`."""
+        __tracebackhide__ = True
+        return self._default.query(sql, params)
+
+    def load(self, table: str, source: RowSource, **options: Any) -> None:
+        """Add the rows of a file or a list of dicts: all or none. A missing table is created, with text columns."""
+        __tracebackhide__ = True
+        self._default.load(table, source, **options)
+
+    def table(self, name: str, order_by: str | Iterable[str] = ()) -> TableRows:
+        """The rows of a table or a view, in order of `order_by`, or else of its primary key."""
+        __tracebackhide__ = True
+        return self._default.table(name, order_by)
+
+    def before_run(self, start: datetime) -> None:
+        super().before_run(start)
+        self._tests_clients = self._cluster.clients()
+
+    def blocked(self) -> str:
+        return self._cluster.end_lock_waits()
+
+    def checkpoint(self) -> Callable[[], None]:
+        return self._cleaner.checkpoint()
+
+    def datasets(self) -> Iterator[Dataset]:
+        for database in self._cluster.databases():
+            yield from datasets(self._cluster.sessions, database)
+
+    def _connection(self, fields: Mapping[str, Any]) -> dict[str, Any]:
+        database = fields.get("schema") or self._default.name
+        self._cluster.add_database(database)
+        if login := fields.get("login"):
+            self._cluster.add_login(login, str(fields.get("password") or self.server.password))
+        return {"conn_type": "postgres", "login": LOGIN, "schema": database}
+
+    def _drop_clients(self) -> None:
+        self._cluster.end_clients(spared=self._tests_clients)
+
+    def _wipe(self) -> None:
+        self._tests_clients = []
+        self._cleaner.wipe()
+
+    def _disconnect(self) -> None:
+        self._cluster.sessions.close()

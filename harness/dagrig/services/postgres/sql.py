@@ -1,0 +1,97 @@
+"""Names and values, written into SQL so that they stay names and values."""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+from pg8000.converters import PY_TYPES, make_param
+
+from dagrig.data.visible import shown
+from dagrig.errors import DagrigError
+
+_NAME_BYTES = 63
+_PLACEHOLDER = re.compile(r"%(?:\((\w+)\))?s|%%")
+_CASTS: dict[type, str] = {  # a subclass stands before its base
+    bool: "boolean",
+    float: "float8",
+    Decimal: "numeric",
+    datetime: "timestamp",
+    date: "date",
+    time: "time",
+    timedelta: "interval",
+    bytes: "bytea",
+    UUID: "uuid",
+}
+
+
+def quoted(*parts: str) -> str:
+    """A name, qualified if there are several parts."""
+    for part in parts:
+        if not 0 < len(part.encode()) <= _NAME_BYTES or "\0" in part:
+            raise DagrigError(f"{shown(part)} cannot be a name in Postgres, which takes 1 to {_NAME_BYTES} bytes.")
+    return ".".join('"' + part.replace('"', '""') + '"' for part in parts)
+
+
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(map(quoted, names))
+
+
+def as_created(name: str) -> str:
+    """In lower case if SQL could have written it without quotes, so that SQL without quotes finds it."""
+    return re.sub("[A-Z]+", lambda capitals: capitals[0].lower(), name) if name.isidentifier() else name
+
+
+def as_text(value: Any) -> str:
+    """A value as Postgres reads it from text."""
+    if isinstance(value, dict):
+        return as_json(value)
+    if isinstance(value, datetime):
+        return value.isoformat(" ")
+    if isinstance(value, float):
+        return "NaN" if math.isnan(value) else repr(float(value))
+    return str(make_param(PY_TYPES, value))
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def literal(value: Any) -> str:
+    if value is None:
+        return "NULL"
+    if isinstance(value, tuple):
+        return f"({', '.join(map(literal, value))})"
+    if isinstance(value, list) and value:
+        return f"ARRAY[{', '.join(map(literal, value))}]"
+    text = as_text(value)
+    if isinstance(value, int) and not isinstance(value, bool):
+        return f"({text})"
+    if "\0" in text:
+        raise DagrigError(f"Postgres cannot hold the NUL character in {shown(text)}. Remove it, or pass bytes.")
+    cast = next((name for kind, name in _CASTS.items() if isinstance(value, kind)), "")
+    cast += "tz" if getattr(value, "tzinfo", None) else ""
+    return " E'" + text.replace("\\", "\\\\").replace("'", "''") + "'" + f"::{cast}" * bool(cast)
+
+
+def bind(sql: str, params: Sequence[Any] | Mapping[str, Any]) -> str:
+    """Fills in `%s` and `%(name)s` as psycopg2 does, but leaves a lone `%` alone."""
+    if isinstance(params, str | bytes) or not isinstance(params, Sequence | Mapping):
+        raise DagrigError(f"params must be a list, a tuple or a dict. For one value, write [{params!r}].")
+    names = [found[1] for found in _PLACEHOLDER.finditer(sql) if found[0] != "%%"]
+    if isinstance(params, Mapping):
+        if absent := [name for name in names if name not in params]:
+            raise DagrigError(f"params has no value for {f'%({absent[0]})s' if absent[0] else '%s, as it is a dict'}.")
+        values = iter([params[name] for name in names])
+    elif len(names) != len(params) or any(names):
+        raise DagrigError(
+            f"The SQL has {names.count(None)} %s, but params has {len(params)} values. "
+            "Give one for each, or a dict for %(name)s; write a literal % as %%."
+        )
+    else:
+        values = iter(params)
+    return _PLACEHOLDER.sub(lambda found: "%" if found[0] == "%%" else literal(next(values)), sql)
