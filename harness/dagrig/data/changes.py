@@ -1,11 +1,13 @@
 """What differs between two snapshots, found in bounded memory."""
 
+import hashlib
 import json
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Literal, Protocol
 
 from dagrig.data.dataset import TextRow
@@ -14,6 +16,7 @@ from dagrig.data.snapshot import Snapshot, Stored
 SAMPLES = 5  # of each kind: added, removed and changed
 SHOWN_DATASETS = 20
 SHOWN_CHARACTERS = 80
+UNITS = {"table": "row", "collection": "document", "file": "line"}
 
 _Lines = Iterable[str]
 _Pair = tuple[str | None, str | None]  # a row as JSON, before and after; None where it has no partner
@@ -45,19 +48,19 @@ class Change:
     changed: int = 0
     changed_columns: dict[str, int] = field(default_factory=dict)  # how many rows changed in each
     samples: list[Sample] = field(default_factory=list)
+    digest: int = 0  # with a tolerance: of all the rows that differ, so that this change can be known again
 
     @property
     def summary(self) -> str:
         """Such as "created, 2 rows added"."""
         parts = [] if self.status == "changed" else [str(self.status)]
-        unit = {"table": "row", "collection": "document", "file": "line"}[self.kind]
         if any("sha256" in (sample.before or sample.after or ()) for sample in self.samples) and self.kind == "file":
             return self.status
         for count, verb in ((self.added, "added"), (self.removed, "removed"), (self.changed, "changed")):
             if count:
-                parts.append(f"{count:,} {unit}{'s' * (count != 1)} {verb}")
+                parts.append(f"{counted(count, UNITS[self.kind])} {verb}")
         if self.columns:
-            parts.append(f"{len(self.columns)} column{'s' * (len(self.columns) != 1)} changed")
+            parts.append(f"{counted(len(self.columns), 'column')} changed")
         return ", ".join(parts)
 
 
@@ -88,9 +91,17 @@ def changes(before: Snapshot, after: Snapshot) -> list[Change]:
 
 
 def change(
-    before: Snapshot, old: Stored | None, after: Snapshot, new: Stored | None, tolerance: Tolerance = _EXACT
+    before: Snapshot,
+    old: Stored | None,
+    after: Snapshot,
+    new: Stored | None,
+    tolerance: Tolerance = _EXACT,
+    ignored: Callable[[str], bool] | None = None,
 ) -> Change | None:
-    """How the dataset `old`, of `before`, differs from `new`, of `after`. The order of rows is no difference."""
+    """How the dataset `old`, of `before`, differs from `new`, of `after`. The order of rows is no difference.
+
+    Nor are the values in the columns that `ignored` picks.
+    """
     dataset = new or old
     assert dataset is not None
     result = Change(
@@ -103,11 +114,12 @@ def change(
         new.count if new else 0,
         _column_changes(old, new) if old and new else {},
     )
+    olds, news = _without(ignored, before.lines(old)), _without(ignored, after.lines(new))
     pairs: Iterable[_Pair] = ()
     if not (old and old.count and new and new.count):
-        pairs = ((line, None) if old and old.count else (None, line) for line in _either(before, old, after, new))
+        pairs = chain(((line, None) for line in olds), ((None, line) for line in news))
     elif old.digest != new.digest:
-        pairs = _differing(before.lines(old), after.lines(new), dataset.key, tolerance)
+        pairs = _differing(olds, news, dataset.key, tolerance)
     _tally(result, pairs, list(dataset.columns), tolerance)
     return result if result.samples or result.columns or result.status != "changed" else None
 
@@ -138,9 +150,31 @@ def details(one: Change) -> list[str]:
     return lines
 
 
-def _either(before: Snapshot, old: Stored | None, after: Snapshot, new: Stored | None) -> Iterator[str]:
-    yield from before.lines(old)
-    yield from after.lines(new)
+def shape_digest(lines: _Lines, tolerance: Tolerance) -> int:
+    """Equal for rows that may agree, in any order."""
+    shapes = (ascii(tolerance.shape(_text(line))[0]).encode() for line in lines)
+    return sum(int.from_bytes(hashlib.blake2b(shape, digest_size=16).digest()) for shape in shapes)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def parting(before: str, after: str) -> int:
+    """How many characters two texts share before they first differ."""
+    pairs = enumerate(zip(before, after, strict=False))
+    return next((index for index, (was, now) in pairs if was != now), min(len(before), len(after)))
+
+
+def _text(line: str) -> str:
+    """A row with JSON's escapes undone, so that a tolerance reads each cell as it is."""
+    return "\0".join(name if cell is None else f"{name}\1{cell}" for name, cell in json.loads(line).items())
+
+
+def _without(ignored: Callable[[str], bool] | None, lines: _Lines) -> _Lines:
+    if ignored is None:
+        return lines
+    return (json.dumps({name: cell for name, cell in json.loads(line).items() if not ignored(name)}) for line in lines)
 
 
 def _column_changes(old: Stored, new: Stored) -> dict[str, tuple[str | None, str | None]]:
@@ -153,7 +187,11 @@ def _differing(before: _Lines, after: _Lines, key: list[str], tolerance: Toleran
 
     def identity(line: str) -> tuple[str, str]:
         row = json.loads(line)
-        return tolerance.shape(json.dumps([row.get(name) for name in key]))[0], ""
+        return ascii([tolerance.shape(row.get(name) or "")[0] for name in key]), ""
+
+    def shape(line: str) -> tuple[str, str]:
+        alike, rank = tolerance.shape(_text(line))
+        return ascii(alike), rank
 
     # A database with no name is SQLite's temporary one: it sorts on disk what outgrows its cache.
     with closing(sqlite3.connect("")) as database:
@@ -171,8 +209,8 @@ def _differing(before: _Lines, after: _Lines, key: list[str], tolerance: Toleran
         if tolerance is not _EXACT:
             rows = (
                 row
-                for old, new in _joined(rows, tolerance.shape)
-                if not (old and new and tolerance.agree(old[2], new[2]))
+                for old, new in _joined(rows, shape)
+                if not (old and new and tolerance.agree(_text(old[2]), _text(new[2])))
                 for row in (old, new)
                 if row
             )
@@ -224,6 +262,9 @@ def _tally(result: Change, pairs: Iterable[_Pair], order: list[str], tolerance: 
 
     columns: Counter[str] = Counter()
     for before, after in pairs:
+        if tolerance is not _EXACT:
+            result.digest += shape_digest(filter(None, [after]), tolerance)
+            result.digest -= shape_digest(filter(None, [before]), tolerance)
         if before and after:
             old, new = parsed(before), parsed(after)
             if moved := _moved(old, new, tolerance):
@@ -248,10 +289,8 @@ def _cells(row: TextRow, names: Iterable[str], kind: str) -> str:
 
 def _move(old: TextRow, new: TextRow, name: str, kind: str) -> str:
     """Both values, from just before where they part if that is far in."""
-    pairs = enumerate(zip(old.get(name) or "", new.get(name) or "", strict=False))
-    shortest = min(len(old.get(name) or ""), len(new.get(name) or ""))
-    parting = next((index for index, (was, now) in pairs if was != now), shortest)
-    start = parting - 20 if parting > SHOWN_CHARACTERS - 20 else 0
+    shared = parting(old.get(name) or "", new.get(name) or "")
+    start = shared - 20 if shared > SHOWN_CHARACTERS - 20 else 0
     return f"{_cell(old, name, kind, start)} -> {_cell(new, name, kind, start)}"
 
 

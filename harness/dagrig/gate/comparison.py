@@ -1,0 +1,127 @@
+"""Compares two recordings, and sorts what differs into causes."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dagrig.errors import DagrigError
+from dagrig.gate.differences import Cause, Difference, fingerprint
+from dagrig.gate.identifiers import Uuids, project_texts
+from dagrig.gate.recording import Recording
+from dagrig.gate.scenario import Finding, Scenario
+
+
+@dataclass
+class Comparison:
+    causes: list[Cause] = field(default_factory=list)
+    tests: int = 0
+    runs: int = 0  # those made on both sides
+    masked: dict[str, list[str]] = field(default_factory=dict)  # by kind of noise, where it was met
+    failing: list[str] = field(default_factory=list)  # the tests that fail on both sides
+
+
+def check_comparable(base: Recording, candidate: Recording) -> None:
+    """A gate that compared nothing must not pass."""
+    sides = {"base": base, "candidate": candidate}
+    for name, side in sides.items():
+        if not side.finished:
+            raise DagrigError(f"pytest stopped before the end of the {name}'s tests, so they cannot be compared.")
+    if not base.tests:
+        raise DagrigError("No tests were found. Name the scenarios after --, as in: dagrig gate ... -- scenarios/")
+    if not base.tests.keys() & candidate.tests.keys() and not _failure(candidate):
+        raise DagrigError("The two sides have no test in common, so there is nothing to compare.")
+    if base.now != candidate.now:
+        raise DagrigError("The recordings have different dates. Make both with the same --dagrig-now.")
+    if not any(side.scenario(test)["runs"] for side in sides.values() for test in side.tests):
+        raise DagrigError(
+            "No DAG ran on either side, so there is nothing to compare. The gate needs tests that call rig.run."
+            + _failure(base)
+        )
+    for name, side in sides.items():
+        scenarios = map(side.scenario, side.tests)
+        if not any(each["runs"] or each["import_errors"] for each in scenarios):
+            collected = base.tests.keys() & candidate.tests.keys()
+            if collected and all(side.tests[test]["outcome"] != "passed" for test in collected):
+                raise DagrigError(f"No DAG ran on the {name}, so there is nothing to compare.{_failure(side)}")
+
+
+def compare(
+    base: Recording,
+    candidate: Recording,
+    project: Path | None,
+    ignore: Sequence[str] = (),
+    only: Collection[str] | None = None,
+) -> Comparison:
+    result, causes = Comparison(), dict[tuple[str, ...], Cause]()
+    known_warnings, warnings = set[str](), dict[str, list[Difference]]()
+    masked: set[tuple[str, str]] = set()
+    with closing(Uuids(project_texts(project))) as given:
+        for test in {**base.tests, **candidate.tests}:
+            with closing(Scenario(test, base, candidate, given, ignore)) as scenario:
+                old, new = scenario.old["runs"], scenario.new["runs"]
+                known_warnings |= {scenario.shape(text) for run in old.values() for text in run["warnings"]}
+                if only is not None and test not in only:
+                    continue
+                for text, difference in _warnings(test, scenario):
+                    warnings.setdefault(text, []).append(difference)
+                _attribute(list(scenario.findings()), causes)
+            masked |= scenario.masked
+            result.tests += bool(old or new)
+            result.runs += len(old.keys() & new.keys())
+            if all(test in side.tests and side.tests[test]["outcome"] == "failed" for side in (base, candidate)):
+                result.failing.append(test)
+    result.causes = sorted(causes.values(), key=lambda cause: not cause.silent)
+    # A library warns once in a process, in whichever test comes first, so "new" is judged over all of them.
+    result.causes += [
+        Cause("new deprecation warning", False, found) for text, found in warnings.items() if text not in known_warnings
+    ]
+    for kind, place in sorted(masked):
+        result.masked.setdefault(kind, []).append(place)
+    return result
+
+
+def _warnings(test: str, scenario: Scenario) -> Iterator[tuple[str, Difference]]:
+    for dag, text in sorted({(run["dag"], text) for run in scenario.new["runs"].values() for text in run["warnings"]}):
+        text = scenario.shape(text)
+        yield text, Difference(fingerprint("warning", text), "warning", test, dag, "", "warning", "none", text)
+
+
+def _attribute(findings: list[Finding], causes: dict[tuple[str, ...], Cause]) -> None:
+    """File each of a test's findings, in the order of its runs and tasks, as a cause or as the effect of one."""
+    roots: list[Finding] = []
+    seen: set[str] = set()
+    for finding in findings:
+        if finding.difference.id in seen:  # data that an earlier run left, or one more example of the same
+            continue
+        seen.add(finding.difference.id)
+        if root := next((root for root in roots if _explains(root, finding)), None):
+            cause = causes[root.cause]
+            cause.effects.append(finding.difference)
+        else:
+            if not any(
+                (root.cause, root.run, root.task_id) == (finding.cause, finding.run, finding.task_id) for root in roots
+            ):
+                roots.append(finding)
+            cause = causes.setdefault(finding.cause, Cause(finding.title, not finding.loud))
+            cause.differences.append(finding.difference)
+
+
+def _explains(root: Finding, finding: Finding) -> bool:
+    kind = finding.difference.kind
+    if root.cause == finding.cause and root.difference.kind == kind and kind != "run":
+        return False
+    if kind in ("test", "run"):
+        return True
+    if root.run != finding.run:
+        return False
+    if kind == "data":
+        return root.difference.kind in ("task", "run")
+    return root.task_id in finding.upstream or (
+        root.task_id == finding.task_id and root.difference.kind == "task" != kind
+    )
+
+
+def _failure(side: Recording) -> str:
+    failed = [(test, each["message"]) for test, each in side.tests.items() if each["outcome"] == "failed"]
+    return f" The first failure, in {failed[0][0]}:\n{failed[0][1]}" if failed else ""

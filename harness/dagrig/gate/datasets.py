@@ -1,0 +1,30 @@
+"""Pairs the tables, collections and files of one side with those of the other."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import zip_longest
+
+from dagrig.data.changes import shape_digest
+from dagrig.data.snapshot import Snapshot, Stored
+from dagrig.gate.noise import Noise
+
+
+def partners(before: Snapshot, after: Snapshot, noise: Noise) -> Iterator[tuple[Stored | None, Stored | None]]:
+    """The datasets in pairs. A name may hold noise too, as that of a file named by the time does."""
+    groups: dict[tuple[str, str], tuple[list[Stored], list[Stored]]] = defaultdict(lambda: ([], []))
+    for side, snapshot in enumerate((before, after)):
+        for dataset in snapshot.datasets.values():
+            groups[dataset.service, noise.shape(dataset.name)[0]][side].append(dataset)
+    for _, (olds, news) in sorted(groups.items()):
+        if len(olds) + len(news) > 2:
+            if {each.name for each in olds} == {each.name for each in news}:
+                olds.sort(key=lambda each: each.name)
+                news.sort(key=lambda each: each.name)
+            else:
+                olds.sort(key=lambda each: (shape_digest(before.lines(each), noise), noise.shape(each.name)[1]))
+                news.sort(key=lambda each: (shape_digest(after.lines(each), noise), noise.shape(each.name)[1]))
+        for old, new in zip_longest(olds, news):
+            if old and new and not noise.agree(old.name, new.name):
+                yield from ((old, None), (None, new))
+            else:
+                yield old, new

@@ -1,0 +1,87 @@
+"""The gate from end to end: work out both sides, build them, run them, compare, bisect."""
+
+from collections.abc import Callable, Collection, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from dagrig.cache import cache_folder
+from dagrig.errors import DagrigError
+from dagrig.gate import bisecting
+from dagrig.gate.accepted import Accepted
+from dagrig.gate.comparison import check_comparable, compare
+from dagrig.gate.environments import build
+from dagrig.gate.installed import Packages, current, moves, pin
+from dagrig.gate.recording import Recording
+from dagrig.gate.resolver import Resolver, parse
+from dagrig.gate.sides import Sides
+from dagrig.gate.uv import Uv
+from dagrig.gate.verdict import Verdict
+
+
+class Gate:
+    """Fills in `verdict` as it goes, so that what it has learnt outlives an error."""
+
+    def __init__(self, project: Path | None, accepted: Accepted, folder: Path, say: Callable[[str], None]) -> None:
+        self._project, self._accepted, self._folder, self._say = project, accepted, folder, say
+        self.verdict = Verdict()
+        self.recordings: dict[str, Recording] = {}
+
+    def upgrade(
+        self,
+        base_requirements: Sequence[str],
+        upgrades: Sequence[str],
+        pytest_arguments: Sequence[str],
+        now: datetime | None = None,
+        bisect: bool = False,
+        pages: bool = False,
+    ) -> None:
+        base_asked, asked = list(map(parse, base_requirements)), list(map(parse, upgrades))
+        if self._project is None:
+            raise DagrigError("There is no [tool.dagrig] here or above. Go to your project, or run `dagrig init`.")
+        uv, cache = Uv(self._project, self._folder), cache_folder("environments")
+        resolver = Resolver(uv)
+
+        self._say("Resolving both sides")
+        base = resolver.move(current(self._project), base_asked)
+        asked = list(map(resolver.newest, asked))
+        candidate = resolver.move(base, asked)
+        self.verdict.moves = moves(base.everything, candidate.everything)
+        named = {each.name for each in asked}
+        self.verdict.upgrade = [pin(m.name, m.after) for m in self.verdict.moves if m.after and m.name in named]
+
+        self._say("Preparing the environments")
+        pythons = {"the base": build(base, uv, cache), "the candidate": build(candidate, uv, cache)}
+        self._say("Running the scenarios on both sides")
+        now = now or self._accepted.now(self.verdict.upgrade) or datetime.now(UTC).replace(microsecond=0)
+        sides = Sides(self._folder, pytest_arguments, now, pages)
+        self._judge(*sides.record(pythons))
+
+        def attempt(step: bisecting.Step, tests: Collection[str]) -> tuple[Packages, set[str]]:
+            self._say(f"Bisecting: trying {step.package} {step.version}")
+            packages = resolver.move(base, step.asked)
+            [recording] = sides.record({step.version: build(packages, uv, cache)}, tests)
+            found = compare(self.recordings["base"], recording, self._project, self._accepted.ignore, tests)
+            return packages, {each.id for cause in found.causes for each in cause.everything}
+
+        if bisect and (sought := [each for cause in self.verdict.changes for each in cause.everything]):
+            way = bisecting.steps(base, candidate, asked, resolver)
+            found = bisecting.first_releases(way, sought, (base, candidate), attempt)
+            self.verdict.releases, self.verdict.untested = found
+
+    def compare(self, base_folder: Path, candidate_folder: Path) -> None:
+        base, candidate = Recording.read(base_folder), Recording.read(candidate_folder)
+        self.verdict.moves = moves(base.packages, candidate.packages)
+        self._judge(base, candidate)
+
+    def accept(self) -> None:
+        if self.verdict.changes:
+            self._accepted = self._accepted.add(self.verdict.changes, self.verdict.upgrade, self.verdict.now)
+            self._say(f"Wrote {self._accepted.file}: add the reasons, and commit it")
+
+    def _judge(self, base: Recording, candidate: Recording) -> None:
+        check_comparable(base, candidate)
+        self._say("Comparing")
+        self.recordings = {"base": base, "candidate": candidate}
+        self.verdict.now = base.now
+        self.verdict.comparison = compare(base, candidate, self._project, self._accepted.ignore)
+        self.verdict.changes, self.verdict.accepted = self._accepted.split(self.verdict.comparison.causes)

@@ -1,0 +1,107 @@
+"""Reads times out of text, and tells those that a run's own clock gave from those that are data."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+QUARTER = 900  # every time zone is a whole number of quarter hours from UTC
+_WEST, _EAST = -12 * 3600, 14 * 3600
+_DAY = 86400
+_LONGEST_DRIFT = 600
+_SLACK = 1.5  # a time may have been cut or rounded to whole seconds
+
+_DATE = r"(?P<year>20\d\d)(?P<dash>[-/._]?)(?P<month>0[1-9]|1[0-2])(?P=dash)(?P<day>[0-3]\d)"
+_TIME = r"(?P<hour>[0-2]\d)(?P<colon>[-:._]?)(?P<minute>[0-5]\d)(?:(?P=colon)(?P<second>[0-5]\d)"
+_FRACTION = r"(?P<fraction>\.\d{1,9}|,\d{3}(?= )|_?\d{6})?)?"
+PATTERN = rf"""
+    (?P<stamp>{_DATE}[T _-]?{_TIME}{_FRACTION})(?!\d)
+  | (?<![:])(?P<clock>[0-2]\d:[0-5]\d:[0-5]\d(?:\.\d{{1,9}})?)(?!\d)
+  | (?<![.])(?P<epoch>[12]\d{{9}}(?:\.\d+|(?:\d{{3}}){{1,3}})?)(?!\d)
+"""
+
+
+@dataclass(frozen=True)
+class Moment:
+    seconds: float  # since 1970, were it in UTC; for a time of day, since midnight
+    form: str  # how it was written
+    fractional: bool = False
+
+    @classmethod
+    def read(cls, match: re.Match[str]) -> "Moment | None":
+        if text := match["epoch"]:
+            digits = len(text.partition(".")[0])
+            return cls(float(text) / 10 ** (digits - 10), f"epoch{digits}{'.' * ('.' in text)}")
+        if text := match["clock"]:
+            hours, minutes, seconds = map(float, text.split(":"))
+            return cls(hours * 3600 + minutes * 60 + seconds, "clock", "." in text)
+        parts = [int(match[name] or 0) for name in ("year", "month", "day", "hour", "minute", "second")]
+        try:
+            whole = datetime(*parts, tzinfo=UTC).timestamp()  # type: ignore[arg-type, misc]
+        except ValueError:
+            return None
+        fraction = match["fraction"] or ""
+        form = re.sub(r"\d", "0", match["stamp"].removesuffix(fraction))
+        return cls(whole + float(f"0.{fraction.lstrip('.,_')}0"), form, bool(fraction))
+
+    @property
+    def has_zone(self) -> bool:
+        """Whether it reads differently in each time zone."""
+        return not self.form.startswith(("epoch", "object"))
+
+    @property
+    def step(self) -> float:
+        return 60 if self.form.count("0") == 12 and self.has_zone else _SLACK
+
+
+@dataclass(frozen=True)
+class Span:
+    start: float
+    end: float
+    drift: float  # the real seconds spent in it, which differ from one side to the other
+
+    def offsets(self, moment: Moment, zone: int) -> tuple[float, float] | None:
+        """How far the moment is from each end, if it lies between them."""
+        since = moment.seconds - zone - self.start
+        if moment.form == "clock":
+            since = (since + moment.step) % _DAY - moment.step
+        length = self.end - self.start
+        return (since, length - since) if -moment.step <= since <= length + _SLACK else None
+
+
+class Clocks:
+    """The spans of real and virtual time in which a test ran, each as a pair: on the base and on the candidate."""
+
+    def __init__(self, pairs: Iterable[tuple[Span, Span]]) -> None:
+        self._pairs = list(pairs)
+        self._windows: list[list[float]] = []
+        for span in sorted((span for pair in self._pairs for span in pair), key=lambda span: span.start):
+            if self._windows and span.start <= self._windows[-1][1] + _DAY:
+                self._windows[-1][1] = max(self._windows[-1][1], span.end)
+            else:
+                self._windows.append([span.start, span.end])
+
+    def near(self, moment: Moment) -> bool:
+        """Whether any clock, in any zone, could have given it."""
+        west, east = (_WEST - 60, _EAST + 2) if moment.has_zone else (-2, 2)
+        return moment.form == "clock" or any(low + west <= moment.seconds <= high + east for low, high in self._windows)
+
+    def agree(self, before: Moment, after: Moment) -> bool:
+        """Whether one clock, in one zone, gave both."""
+        zones = [0]
+        if before.has_zone and before.fractional == after.fractional:
+            zones += range(_WEST, _EAST + 1, QUARTER)
+        return any(_same_reading(before, after, old, new, zone) for zone in zones for old, new in self._pairs)
+
+
+def _same_reading(before: Moment, after: Moment, old: Span, new: Span, zone: int) -> bool:
+    if not ((was := old.offsets(before, zone)) and (now := new.offsets(after, zone))):
+        return False
+    drift = min(max(old.drift, new.drift), _LONGEST_DRIFT) + before.step
+    gap = abs(now[0] - was[0])
+    if min(gap, abs(now[1] - was[1])) <= drift:
+        return True
+    # A long span has room for a time that another zone has shifted. That is a change.
+    longer_by = abs((new.end - new.start) - (old.end - old.start))
+    shifted = min(gap % QUARTER, -gap % QUARTER) <= drift and longer_by < gap - drift
+    return zone == 0 and not shifted

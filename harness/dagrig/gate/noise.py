@@ -1,0 +1,86 @@
+"""What differs between two runs of the same code, and so is no change."""
+
+import re
+from collections.abc import Container, Mapping
+from functools import lru_cache
+
+from dagrig.gate import identifiers, moments
+from dagrig.gate.moments import Clocks, Moment
+
+_PATTERN = rf"""
+    {identifiers.PATTERN}
+  | (?<![0-9A-Za-z])(?P<object_id>[0-9a-f]{{24}})(?![0-9a-fA-F])
+  | (?<=/)(?P<temporary>tmp\.[A-Za-z0-9]{{10}}|(?:airflow)?tmp[a-z0-9_]{{8}})(?![A-Za-z0-9])
+  | (?<!\d)(?:{moments.PATTERN})
+"""
+_KINDS = {"run id": "run ids", "port": "ports", "host": "ports"}
+
+_Token = tuple[str, str, Moment | None]  # what the report calls its kind, its text, and the time that it holds
+
+
+class Noise:
+    """The tolerance for one test. Both sides are read by the same rules, so equal texts always agree."""
+
+    def __init__(
+        self, clocks: Clocks, literals: Mapping[str, str], sides: tuple[Container[str], ...], project: Container[str]
+    ) -> None:
+        self._clocks, self._literals, self._sides, self._project = clocks, literals, sides, project
+        spelled = (
+            rf"(?<![0-9A-Za-z.]){re.escape(text)}(?![0-9A-Za-z]|\.\d)"
+            if text[0].isdigit() and len(text) != 8
+            else re.escape(text)
+            for text in sorted(literals, key=len, reverse=True)
+        )
+        self._pattern = re.compile(f"(?P<literal>{'|'.join(spelled) or '(?!)'}) | {_PATTERN}", re.VERBOSE)
+        self._read = lru_cache(64)(self._tokenize)
+        self._masked: set[str] = set()
+
+    def shape(self, text: str) -> tuple[str, str]:
+        shape, tokens = self._read(text)
+        return shape, " ".join(f"{moment.seconds:020.6f}" for _, _, moment in tokens if moment)
+
+    def agree(self, before: str, after: str) -> bool:
+        if before == after:
+            return True
+        (old_shape, old), (new_shape, new) = self._read(before), self._read(after)
+        if old_shape != new_shape or len(old) != len(new):
+            return False
+        differing = [(kind, was, now) for (kind, a, was), (_, b, now) in zip(old, new, strict=True) if a != b]
+        if not all(self._clocks.agree(was, now) for _, was, now in differing if was and now):
+            return False
+        self._masked.update(kind for kind, _, _ in differing)
+        return True
+
+    def take_masked(self) -> set[str]:
+        """The kinds of noise that made texts agree since the last call."""
+        masked, self._masked = self._masked, set()
+        return masked
+
+    def _tokenize(self, text: str) -> tuple[str, list[_Token]]:
+        tokens: list[_Token] = []
+
+        def replace(match: re.Match[str]) -> str:
+            kind, label, moment = self._classify(match)
+            if not kind or (moment and not self._clocks.near(moment)):
+                return match[0]
+            tokens.append((kind, match[0], moment))
+            return f"<{label}>"
+
+        return self._pattern.sub(replace, text), tokens
+
+    def _classify(self, match: re.Match[str]) -> tuple[str, str, Moment | None]:
+        """The kind of noise, or "" for data; what stands for it; and its time."""
+        if match["literal"]:
+            label = self._literals[match[0]]
+            kind = next((kind for end, kind in _KINDS.items() if label.endswith(end)), "temporary paths")
+            return kind, label, None
+        if match["temporary"]:
+            return "temporary paths", f"{match[0].partition('tmp')[0]}tmp<temporary name", None
+        if match["uuid"] or match["packed"]:
+            uuid = identifiers.canonical(match)
+            given = all(uuid in side for side in self._sides) or uuid in self._project
+            return "" if given else "UUIDs", f"uuid{len(match[0])}", None
+        if match["object_id"]:
+            return "ObjectIds", "ObjectId", Moment(int(match[0][:8], 16), "object id")
+        moment = Moment.read(match)
+        return ("times", f"time {moment.form}", moment) if moment else ("", "", None)

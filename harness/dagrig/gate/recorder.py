@@ -1,0 +1,190 @@
+"""`--dagrig-record`: writes down what every DAG run of every test did."""
+
+import json
+import os
+import random
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Generator, Iterator
+from dataclasses import asdict, replace
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+
+from dagrig.data.dataset import Dataset, TextRow
+from dagrig.data.snapshot import Snapshot
+from dagrig.errors import DagrigError
+from dagrig.gate import recording
+from dagrig.gate.installed import installed
+from dagrig.gate.recording import Data, Error, Outcome, RunRecord, TaskRecord, XCom
+from dagrig.gate.values import type_name, typed_text
+from dagrig.report.masking import Masker
+from dagrig.report.plain import plain_run
+from dagrig.report.tracker import Tracker
+from dagrig.results import Run, Task
+
+if TYPE_CHECKING:
+    from dagrig.rig import Rig
+    from dagrig.session import Session
+
+
+def register(config: pytest.Config, session: "Session", argument: str) -> None:
+    folder = config.invocation_params.dir / argument
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(_Index(folder, session))
+    config.pluginmanager.register(_Recorder(folder, session, config))
+
+
+class _Index:
+    """In the one process that hears of every test, xdist's controller included: lists them with their outcomes."""
+
+    def __init__(self, folder: Path, session: "Session") -> None:
+        self._folder, self._session = folder, session
+        self._tests: dict[str, Outcome] = {}
+        try:
+            (folder / recording.INDEX).unlink(missing_ok=True)
+            shutil.rmtree(folder / recording.RUNS, ignore_errors=True)
+            (folder / recording.RUNS).mkdir(parents=True)
+        except OSError as error:
+            raise DagrigError(f"Cannot record in {folder}: {error.strerror}. Name another folder.") from None
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if not report.passed:
+            self._note(report)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        known = self._tests.get(report.nodeid)
+        if known is None or known["outcome"] == "passed":
+            self._note(report)
+
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        now = self._session.settings.now
+        index = {
+            "version": recording.VERSION,
+            "now": now and now.isoformat(),
+            "packages": {name: each.version for name, each in installed().items()},
+            "tests": dict(sorted(self._tests.items(), key=lambda item: item[0].partition("::")[0])),
+            "finished": exitstatus in (0, 1, pytest.ExitCode.NO_TESTS_COLLECTED) and not session.shouldfail,
+        }
+        (self._folder / recording.INDEX).write_text(json.dumps(index), "utf-8")
+
+    def _note(self, report: pytest.TestReport | pytest.CollectReport) -> None:
+        crash = getattr(report.longrepr, "reprcrash", None)
+        message = "" if not report.failed else crash.message if crash else report.longreprtext.strip().split("\n")[-1]
+        message = Masker(self._session.secrets())(message.removeprefix("E   "))
+        self._tests[report.nodeid] = {"outcome": report.outcome, "message": message[:2000]}
+
+
+class _Recorder:
+    """Where tests run: observes the session, and writes a file for each test."""
+
+    def __init__(self, folder: Path, session: "Session", config: pytest.Config) -> None:
+        self._folder, self._session = folder, session
+        self._session_began = time.time()
+        self._scenario, self._test = recording.empty_scenario(), ""
+        self._tracker = Tracker(session.workspace.path / "gate")
+        session.observers.append(self)
+        if os.environ.get(recording.PAGES_VARIABLE):
+            session.observers.append(self._tracker)
+        self._watch_temporary_names(config)
+
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        if listing := os.environ.get(recording.ONLY_VARIABLE):
+            chosen = set(json.loads(Path(listing).read_text("utf-8")))
+            items[:] = [item for item in items if item.nodeid in chosen]
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        scenario = self._scenario = recording.empty_scenario()
+        self._test, began = item.nodeid, time.time()
+        result = yield
+        if scenario["runs"] or scenario["import_errors"]:
+            ended = time.time()
+            scenario["spans"]["test"] = (began, ended, ended - began)
+            scenario["spans"]["session"] = (self._session_began, ended, ended - self._session_began)
+            scenario["literals"] |= {
+                str(item.config._tmp_path_factory.getbasetemp()): "temporary folder",  # type: ignore[attr-defined]
+                str(self._session.workspace.path): "workspace",
+                sys.prefix: "environment",
+            }
+            mask = Masker(self._session.secrets())
+            scenario["pages"] = [plain_run(run, mask, changes) for run, changes in self._tracker.take()]
+            recording.scenario_file(self._folder, item.nodeid).write_text(json.dumps(scenario), "utf-8")
+        return result
+
+    def before_run(self, rig: "Rig") -> None:
+        random.seed(f"{self._test} {len(self._scenario['runs'])}")
+        self._run_began = time.time()
+
+    def after_run(self, rig: "Rig", run: Run) -> None:
+        took, mask = time.time() - self._run_began, Masker(self._session.secrets())
+        datasets = {name: map(partial(_masked, mask), each.datasets()) for name, each in rig.services.items()}
+        snapshot = Snapshot.take(datasets, self._folder / recording.RUNS)
+        data: Data = {"file": snapshot.file.name, "datasets": [asdict(each) for each in snapshot.datasets.values()]}
+        self._add(run, took, data, mask)
+        for name, service in rig.services.items():
+            if server := getattr(service, "server", None):
+                for host, port in (service.address, server.address):
+                    self._scenario["literals"] |= {host: "host", str(port): f"{name} port"}
+                if folder := getattr(server, "folder", None):
+                    self._scenario["literals"][str(folder)] = f"{name} folder"
+
+    def import_failed(self, rig: "Rig", dag_id: str, error: BaseException) -> None:
+        self._scenario["import_errors"][dag_id] = _error(error, Masker(self._session.secrets()))
+
+    def _add(self, run: Run, took: float, data: Data | None, mask: Masker) -> None:
+        runs = self._scenario["runs"]
+        name = next(name for number in count(1) if (name := f"{run.dag_id}#{number}") not in runs)
+        tasks = {task.name: _task(task, mask) for task in run.instances}
+        runs[name] = RunRecord(dag=run.dag_id, state=run.state, tasks=tasks, warnings=mask(run.warnings), data=data)
+        self._scenario["spans"][name] = (run.started.timestamp(), (run.started + run.elapsed).timestamp(), took)
+        self._scenario["literals"].setdefault(run.run_id, "run id")
+        for triggered in run.triggered:
+            self._add(triggered, took, None, mask)
+
+    def _watch_temporary_names(self, config: pytest.Config) -> None:
+        """With a prefix of the caller's choosing, nothing but its source tells a random name from a chosen one."""
+        names = tempfile._RandomNameSequence  # type: ignore[attr-defined]
+        draw = names.__next__
+
+        def draw_and_note(sequence: object) -> str:
+            name: str = draw(sequence)
+            self._scenario["literals"][name] = "temporary name"
+            return name
+
+        names.__next__ = draw_and_note
+        config.add_cleanup(lambda: setattr(names, "__next__", draw))
+
+
+def _task(task: Task, mask: Masker) -> TaskRecord:
+    def xcom(value: object) -> XCom:
+        types: set[str] = set()
+        return {"text": mask.known(typed_text(value, types)), "types": sorted(types)}
+
+    return {
+        "id": task.id,
+        "operator": task.operator,
+        "upstream": list(task.upstream),
+        "state": task.state or "none",
+        "tries": task.tries,
+        "error": _error(task.error, mask) if task.error else None,
+        "xcoms": {key: xcom(value) for key, value in task.xcoms.items()},
+    }
+
+
+def _error(error: BaseException, mask: Masker) -> Error:
+    return {"type": type_name(error), "message": mask(str(error))[:2000]}
+
+
+def _masked(mask: Masker, dataset: Dataset) -> Dataset:
+    def rows() -> Iterator[TextRow]:
+        for row in dataset.rows():
+            whole = "\0".join(filter(None, row.values()))
+            yield row if mask.known(whole) == whole else {name: cell and mask.known(cell) for name, cell in row.items()}
+
+    return replace(dataset, rows=rows)

@@ -1,0 +1,221 @@
+"""Compares what one test's DAG runs did on each side."""
+
+import json
+import re
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import cache, partial
+
+from dagrig.data.changes import UNITS, change, counted, details, parting
+from dagrig.data.snapshot import Snapshot, Stored
+from dagrig.gate.datasets import partners
+from dagrig.gate.differences import Difference, Kind, fingerprint
+from dagrig.gate.identifiers import Uuids
+from dagrig.gate.moments import Clocks, Span
+from dagrig.gate.noise import Noise
+from dagrig.gate.recording import Data, Error, Recording, RunRecord, ScenarioRecord, TaskRecord, XCom
+from dagrig.report.masking import MASK, Masker, is_sensitive
+from dagrig.report.plain import masked
+
+LONGEST_VALUE = 300
+_mask = Masker(())
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A difference, with what is needed to tell causes from their effects."""
+
+    difference: Difference
+    cause: tuple[str, ...]  # equal where one explanation fits both
+    title: str
+    loud: bool = False
+    run: str = ""
+    upstream: frozenset[str] = frozenset()  # every task that runs before this one's
+    task_id: str = ""
+
+
+class Scenario:
+    def __init__(
+        self, test: str, base: Recording, candidate: Recording, project: Container[str], ignore: Sequence[str]
+    ) -> None:
+        self._test, self._base, self._candidate, self._ignore = test, base, candidate, ignore
+        self.old, self.new = base.scenario(test), candidate.scenario(test)
+        shared = self.old["spans"].keys() & self.new["spans"].keys()
+        clocks = Clocks((Span(*self.old["spans"][name]), Span(*self.new["spans"][name])) for name in sorted(shared))
+        self._uuids = Uuids(_texts(base, self.old)), Uuids(_texts(candidate, self.new))
+        self._noise = Noise(clocks, self.old["literals"] | self.new["literals"], self._uuids, project)
+        self.masked: set[tuple[str, str]] = set()  # the kind of noise, and where
+
+    def close(self) -> None:
+        for uuids in self._uuids:
+            uuids.close()
+
+    def findings(self) -> Iterator[Finding]:
+        yield from self._imports()
+        for name, run in {**self.old["runs"], **self.new["runs"]}.items():
+            old, new = self.old["runs"].get(name), self.new["runs"].get(name)
+            if old and new:
+                yield from (replace(each, run=name) for each in self._run(old, new))
+            else:
+                before, after = (each["state"] if each else "did not run" for each in (old, new))
+                difference = self._difference("run", run["dag"], "", "", before, after)
+                yield Finding(difference, ("run", run["dag"]), f"DAG {run['dag']} runs on one side only")
+        yield from self._outcome()
+
+    def shape(self, text: str) -> str:
+        return self._noise.shape(text)[0]
+
+    def _imports(self) -> Iterator[Finding]:
+        old, new = self.old["import_errors"], self.new["import_errors"]
+        for dag in {**old, **new}:
+            before, after = (errors[dag]["type"] if dag in errors else "imports" for errors in (old, new))
+            if before != after:
+                reason = self._reason(new.get(dag) or old[dag])
+                difference = self._difference("import", dag, "", "import", before, after, [reason])
+                title = f"import fails with {reason}" if dag in new else f"import no longer fails with {reason}"
+                yield Finding(difference, ("import", title), title, loud=dag in new)
+
+    def _outcome(self) -> Iterator[Finding]:
+        old, new = (side.tests.get(self._test) for side in (self._base, self._candidate))
+        before, after = (each["outcome"] if each else "not collected" for each in (old, new))
+        if before != after:
+            reason = self.shape(next((each["message"] for each in (new, old) if each and each["message"]), ""))
+            difference = self._difference("test", "", "", self._test, before, after, reason.splitlines()[:5])
+            file = self._test.partition("::")[0]
+            yield Finding(difference, ("test", file), f"tests in {file} end differently", loud=True)
+
+    def _run(self, old: RunRecord, new: RunRecord) -> Iterator[Finding]:
+        dag = new["dag"]
+        ancestors: dict[str, frozenset[str]] = {}
+        for name, task in {**old["tasks"], **new["tasks"]}.items():
+            if task["id"] not in ancestors:
+                parents = task["upstream"]
+                ancestors[task["id"]] = frozenset(parents).union(*(ancestors.get(each, ()) for each in parents))
+            for finding in self._task(dag, name, old["tasks"].get(name), new["tasks"].get(name)):
+                yield replace(finding, upstream=ancestors[task["id"]], task_id=task["id"])
+        same_endings = all(_ending(task) == _ending(new["tasks"].get(name)) for name, task in old["tasks"].items())
+        if old["state"] != new["state"] and same_endings:
+            difference = self._difference("run", dag, "", "state of the run", old["state"], new["state"])
+            yield Finding(difference, ("run", dag), f"DAG {dag} ends differently", loud=new["state"] == "failed")
+        if old["data"] and new["data"]:
+            yield from self._data(dag, old["data"], new["data"])
+
+    def _task(self, dag: str, name: str, old: TaskRecord | None, new: TaskRecord | None) -> Iterator[Finding]:
+        before, after = _ending(old), _ending(new)
+        task = new or old
+        assert task is not None
+        if before != after:
+            error = next((each["error"] for each in (new, old) if each and each["error"]), None)
+            reasons = [self._reason(error)] if error else []
+            loud = new is not None and new["state"] == "failed"
+            title = f"{task['operator']} goes from {before} to {after}"
+            if loud and new and new["error"]:
+                title = f"task fails with {reasons[0]}"
+            yield Finding(self._difference("task", dag, name, "", before, after, reasons), ("task", title), title, loud)
+        if old and new:
+            for key in {**old["xcoms"], **new["xcoms"]}:
+                was, now = old["xcoms"].get(key), new["xcoms"].get(key)
+                implied = old["state"] != new["state"] and not (was and now)
+                if not implied and not self._ignored(f"{dag}.{task['id']}:{key}"):
+                    yield from self._xcom(dag, name, task["id"], key, was, now)
+
+    def _xcom(self, dag: str, name: str, task: str, key: str, old: XCom | None, new: XCom | None) -> Iterator[Finding]:
+        before, after = (each["text"] if each else "absent" for each in (old, new))
+        same = self._noise.agree(before, after)
+        self._note_masked(f"XComs of {dag}.{task}")
+        if same:
+            return
+        title, notes = f"XCom {key} of {dag}.{task} changed", []
+        if old and new and old["types"] != new["types"]:
+            gone, come = (sorted({*a["types"]} - {*b["types"]}) or a["types"] for a, b in ((old, new), (new, old)))
+            notes = [f"types: {', '.join(gone)} -> {', '.join(come)}"]
+            if _bare(self.shape(before)) == _bare(self.shape(after)):
+                title = f"XCom values change type from {', '.join(gone)} to {', '.join(come)}"
+        difference = self._difference("xcom", dag, name, f"XCom {key}", before, after, notes)
+        if is_sensitive(key):
+            difference = replace(difference, before=MASK if old else before, after=MASK if new else after)
+        yield Finding(difference, ("xcom", title), title)
+
+    def _data(self, dag: str, old: Data, new: Data) -> Iterator[Finding]:
+        before, after = self._base.snapshot(old), self._candidate.snapshot(new)
+        for was, now in partners(before, after, self._noise):
+            dataset = now or was
+            assert dataset is not None
+            name = self.shape(dataset.name)
+            subject = f"{'local' if dataset.service == 'files' else dataset.service} {dataset.kind} {name}"
+            if self._ignored(name):
+                continue
+            ignored = cache(partial(self._ignored, f"{name}:")) if self._ignore else None
+            found = change(before, was, after, now, self._noise, ignored)
+            self._note_masked(subject)
+            if found:
+                lines = details(masked(found, _mask))
+                sizes = _size(before, was), _size(after, now)
+                difference = self._difference("data", dag, "", subject, *sizes, [found.summary, *lines])
+                identity = fingerprint(subject, found.status, sorted(found.columns.items()), found.digest)
+                yield Finding(replace(difference, id=identity), ("data", dag), f"DAG {dag} leaves different data")
+
+    def _difference(
+        self, kind: Kind, dag: str, task: str, subject: str, before: str, after: str, lines: Sequence[str] = ()
+    ) -> Difference:
+        identity = fingerprint(kind, dag, task, subject, self.shape(before), self.shape(after))
+        before, after = _excerpts(_mask(before), _mask(after))
+        return Difference(identity, kind, self._test, dag, task, _mask(subject), before, after, _mask(list(lines)))
+
+    def _reason(self, error: Error) -> str:
+        """The first line of the error, without the paths that would tell equal errors apart."""
+        message = re.sub(
+            r" \((?:/|<environment>)[^()]*\)$", "", self.shape(error["message"].strip().partition("\n")[0])
+        )
+        return f"{error['type']}: {message[:LONGEST_VALUE]}".removesuffix(": ")
+
+    def _ignored(self, name: str, part: str = "") -> bool:
+        name += part
+        if found := any(fnmatchcase(name, pattern) for pattern in self._ignore):
+            self.masked.add(("what the accepted file ignores", name))
+        return found
+
+    def _note_masked(self, place: str) -> None:
+        self.masked |= {(kind, place) for kind in self._noise.take_masked()}
+
+
+def _texts(recording: Recording, scenario: ScenarioRecord) -> Iterator[str]:
+    for run in scenario["runs"].values():
+        yield from (xcom["text"] for task in run["tasks"].values() for xcom in task["xcoms"].values())
+        if run["data"]:
+            snapshot = recording.snapshot(run["data"])
+            for dataset in snapshot.datasets.values():
+                yield dataset.name
+                yield from snapshot.lines(dataset)
+
+
+def _ending(task: TaskRecord | None) -> str:
+    if task is None:
+        return "absent"
+    error = f" ({task['error']['type']})" if task["error"] else ""
+    return f"{task['state']}{error}" + f" after {task['tries']} tries" * (task["tries"] > 1)
+
+
+def _bare(text: str) -> str:
+    """An XCom's text without the marks of its types."""
+    return re.sub(r"[\w.]+\(|\W", "", text)
+
+
+def _size(snapshot: Snapshot, dataset: Stored | None) -> str:
+    if dataset is None:
+        return "absent"
+    if dataset.kind == "file" and (size := json.loads(next(snapshot.lines(dataset), "{}")).get("size")):
+        return "empty" if size == "0" else f"{size} bytes"
+    return counted(dataset.count, UNITS[dataset.kind])
+
+
+def _excerpts(before: str, after: str) -> tuple[str, str]:
+    """Both texts, cut to the part around where they first differ."""
+    shared = parting(before, after)
+    start = shared - LONGEST_VALUE // 4 if shared > LONGEST_VALUE * 3 // 4 else 0
+    old, new = (
+        f"{'...' * (start > 0)}{text[start : start + LONGEST_VALUE]}{'...' * (len(text) > start + LONGEST_VALUE)}"
+        for text in (before, after)
+    )
+    return old, new

@@ -1,0 +1,36 @@
+"""What the gate found."""
+
+from dataclasses import dataclass, field
+
+from dagrig.data.changes import counted
+from dagrig.gate.comparison import Comparison
+from dagrig.gate.differences import Cause, Release
+from dagrig.gate.installed import Move
+
+
+@dataclass
+class Verdict:
+    now: str | None = None
+    upgrade: list[str] = field(default_factory=list)
+    moves: list[Move] = field(default_factory=list)
+    comparison: Comparison = field(default_factory=Comparison)
+    changes: list[Cause] = field(default_factory=list)  # those that nobody has accepted
+    accepted: list[Cause] = field(default_factory=list)
+    releases: dict[str, Release] = field(default_factory=dict)  # by the id of a difference
+    untested: list[str] = field(default_factory=list)
+    error: str | None = None
+
+    @property
+    def exit_code(self) -> int:
+        return 2 if self.error else 1 if self.changes else 0
+
+    @property
+    def headline(self) -> str:
+        if self.error:
+            return "No comparison was possible"
+        compared = f"{counted(self.comparison.runs, 'DAG run')} of {counted(self.comparison.tests, 'test')}"
+        accepted = f", {len(self.accepted)} accepted" if self.accepted else ""
+        if not self.changes:
+            return f"{'Nothing further' if self.accepted else 'Nothing'} changed in {compared}{accepted}"
+        silent = sum(cause.silent for cause in self.changes)
+        return f"{counted(len(self.changes), 'change')} ({silent} silent{accepted}) after comparing {compared}"

@@ -1,0 +1,7 @@
+from datetime import datetime
+
+from airflow import DAG
+from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
+
+with DAG("uuid_column", start_date=datetime(2025, 1, 1), schedule=None):
+    SQLExecuteQueryOperator(task_id="select", conn_id="postgres_default", sql="SELECT id FROM orders")
