@@ -1,4 +1,3 @@
-# ruff: noqa: PTH - the point is to try every way of naming a file
 import bz2
 import glob
 import gzip
@@ -109,7 +108,7 @@ def test_the_projects_code_shows_and_only_a_copy_changes(sandbox, root, folder, 
 def test_a_write_anywhere_else_fails_and_names_the_setting(sandbox, root, change):
     before = listing(root)
 
-    with sandbox.inside(), pytest.raises(PermissionError, match="tool.dagrig.paths"):
+    with sandbox.inside(), pytest.raises(PermissionError, match=r"tool.dagrig.paths"):
         change(str(root / "dags/etl.py"))
 
     assert listing(root) == before

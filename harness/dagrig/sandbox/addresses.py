@@ -60,7 +60,7 @@ class Addresses:
                 return site.address
         if process.visit and (found := self._steer(name, port)):
             return found
-        if self.is_allowed(name, port) or (name == "localhost" and port in own_listeners()):
+        if self.is_allowed(name, port) or (name, port) in own_listeners():
             return host, port
         raise self._refusals.add("address", _joined(host, port))
 
@@ -90,7 +90,9 @@ class Addresses:
     def server_ports(self) -> set[int]:
         """The ports of the test's servers that are up."""
         with self.lock:
-            return {service.address[1] for service in [*self._pool.used.values(), *self.sites.values()]}
+            return {service.address[1] for service in self._pool.used.values()} | {
+                site.address[1] for site in self.sites.values()
+            }
 
     def _site_at(self, name: str, port: int) -> Http | None:
         if (binding := self.routes.get((name, port))) and binding.service:
@@ -126,19 +128,19 @@ def canonical(host: str) -> str:
     return "localhost" if host in _THIS_MACHINE else host
 
 
-def own_listeners() -> set[int | str]:
-    """The ports and Unix socket paths on which this very process listens."""
+def own_listeners() -> set[Address | str]:
+    """The addresses and Unix socket paths on which this very process listens."""
     return set(_listeners())
 
 
-def _listeners() -> Iterator[int | str]:
+def _listeners() -> Iterator[Address | str]:
     for descriptor in map(int, os.listdir("/dev/fd")):
         with suppress(OSError):
             if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
                 yield from _listening(descriptor)
 
 
-def _listening(descriptor: int) -> Iterator[int | str]:
+def _listening(descriptor: int) -> Iterator[Address | str]:
     """A socket that is bound and has no peer: macOS does not tell whether one listens."""
     blocking = os.get_blocking(descriptor)
     sock = socket.socket(fileno=descriptor)
@@ -149,8 +151,8 @@ def _listening(descriptor: int) -> Iterator[int | str]:
             return
         if sock.family == socket.AF_UNIX:
             yield os.fsdecode(sock.getsockname())
-        elif sock.family in (socket.AF_INET, socket.AF_INET6) and canonical(sock.getsockname()[0]) == "localhost":
-            yield sock.getsockname()[1]
+        elif sock.family in (socket.AF_INET, socket.AF_INET6):
+            yield canonical(sock.getsockname()[0]), sock.getsockname()[1]
     finally:
         sock.detach()
 

@@ -5,19 +5,23 @@ import re
 import shlex
 import ssl
 import sys
+from contextlib import suppress
 from pathlib import Path
 from threading import RLock
 from typing import TYPE_CHECKING, Any
 
+import psutil
+
 from dagrig.errors import DagrigError
 from dagrig.sandbox import layout
 from dagrig.sandbox.addresses import ALIAS
-from dagrig.sandbox.commands import SHELLS, Commands, plain_writes
+from dagrig.sandbox.commands import SHELLS, Commands
 from dagrig.sandbox.gateway import Gateway
-from dagrig.sandbox.hooks import libpq
-from dagrig.sandbox.hooks.child import TICKET
+from dagrig.sandbox.hooks import libpq, libraries
+from dagrig.sandbox.hooks.child import PROGRAM_FOLDERS, TICKET
 from dagrig.sandbox.hooks.disk import DEVICES, WRITABLE
 from dagrig.sandbox.hooks.sockets import LOOPBACK
+from dagrig.sandbox.shell_writes import plain_writes
 
 if TYPE_CHECKING:
     from dagrig.sandbox.guard import Guard
@@ -29,8 +33,10 @@ _UNHELD = (
     "gcloud gsutil bq sendmail mail mailx"
 )
 _NETWORK_PROGRAMS = (*libpq.PROGRAMS, *_UNHELD.split())
+_NOT_HOSTS = {name.lower() for name in (*_NETWORK_PROGRAMS, *libraries.UNHELD, "pyarrow", "polars")}
 _BY_WHOLE_PATH = re.compile(rf"(?<![\w./$}}-])((?:/[\w.@+-]+)*/s?bin)/({'|'.join(_NETWORK_PROGRAMS)})(?![\w./-])")
 _BASH_SOCKET = re.compile(r"/dev/(tcp|udp)/([\w.-]+)/(\d+)")
+_PSQL_COMMAND, _EVERYTHING = re.compile(r"^[ \t]*\\[a-z].*", re.MULTILINE), re.compile(r".+", re.DOTALL)
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
 _TRUST_VARIABLES = ("CURL_CA_BUNDLE", "SSL_CERT_FILE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS")
 _DNS_PORT = 53
@@ -64,10 +70,9 @@ class Children:
             self._disk.copy_sources()
             ports = self._gateway.ports()
             commands, folder = Commands(self._disk), self._disk.readable(cwd)
-            is_shell = Path(argv[0]).name in SHELLS and len(argv) > 3 and re.fullmatch("-[a-z]*c", argv[2])
-            self._check_writes(argv[3] if is_shell else shlex.join(argv[1:]), cwd)
             homes: list[str] = []  # of the network programs that are named by their whole path
             argv = [self._rewrite(word, commands, homes) for word in argv]
+            self._check_writes(argv, folder)
             env = {name: commands.real(value) for name, value in env.items()}
             self._rewrite_scripts(" ".join(argv), [folder], commands, homes, set())
             if any(
@@ -78,12 +83,19 @@ class Children:
             return {"argv": argv, "env": self._environment(env, homes), "cwd": folder, "fence": self._fence(ports)}
 
     def close(self) -> None:
+        """End what the tasks left running in the background: it would write to a folder that is about to go."""
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.pid != os.getpid() and process.environ().get(TICKET) == self._gateway.ticket:
+                    process.kill()
         self._gateway.close()
 
-    def _check_writes(self, command: str, folder: str) -> None:
+    def _check_writes(self, argv: list[str], folder: str) -> None:
         """The fence would stop these too, but it could not name the setting, and not every system has one."""
-        for path in plain_writes(command, folder):
-            if self._disk.writable(path, follow=False) is None:
+        is_shell = Path(argv[0]).name in SHELLS and len(argv) > 3 and re.fullmatch("-[a-z]*c", argv[2])
+        for path in plain_writes(argv[3] if is_shell else shlex.join(argv[1:]), folder):
+            # What still looks private was not rewritten, as in `cd /opt && rm -rf airflow`: it is the real one.
+            if self._disk.is_private(path) or self._disk.writable(path, follow=False) is None:
                 self._guard.check("path", path)
 
     def _rewrite(self, text: str, commands: Commands, homes: list[str]) -> str:
@@ -95,7 +107,9 @@ class Children:
         def bash_socket(address: re.Match[str]) -> str:
             return "/dev/{}/{}/{}".format(address[1], *self._gateway.resolve(address[2], int(address[3])))
 
-        return _BASH_SOCKET.sub(bash_socket, commands.real(_BY_WHOLE_PATH.sub(stand_in, text)))
+        return _BASH_SOCKET.sub(
+            bash_socket, commands.real(commands.with_copied_scripts(_BY_WHOLE_PATH.sub(stand_in, text)))
+        )
 
     def _rewrite_scripts(
         self, text: str, folders: list[str], commands: Commands, homes: list[str], seen: set[str]
@@ -104,19 +118,21 @@ class Children:
         for script in map(Path, set(commands.scripts(text, folders)) - seen):
             seen.add(str(script))
             status, before = script.stat(), os.fsdecode(script.read_bytes())
-            after = self._rewrite(before, commands, homes)
+            runnable = _PSQL_COMMAND if script.suffix == ".sql" else _EVERYTHING
+            after = runnable.sub(lambda part: self._rewrite(part[0], commands, homes), before)
             if after != before:
                 script.chmod(status.st_mode | 0o200)
                 script.write_bytes(os.fsencode(after))
                 os.utime(script, ns=(status.st_atime_ns, status.st_mtime_ns))
-            self._rewrite_scripts(after, [*folders, str(script.parent)], commands, homes, seen)
+            self._rewrite_scripts(
+                "\n".join(runnable.findall(after)), [*folders, str(script.parent)], commands, homes, seen
+            )
 
     def _environment(self, env: dict[str, str], homes: list[str]) -> dict[str, str]:
         root = self._disk.root
         env = {"HOME": root + layout.HOME, "TMPDIR": f"{root}/tmp"} | env | {TICKET: self._gateway.ticket}
-        env["PATH"] = _prepend(
-            self._stand_ins, os.pathsep.join([*homes, env.get("PATH", f"/usr/local/bin:{os.defpath}")])
-        )
+        env["PATH"] = _prepend(self._stand_ins, env.get("PATH", f"/usr/local/bin:{os.defpath}"))
+        env[PROGRAM_FOLDERS] = os.pathsep.join(homes)
         env["PYTHONPATH"] = _prepend(_BOOT, env.get("PYTHONPATH", ""))
         env |= dict.fromkeys(_PROXY_VARIABLES, self._gateway.proxy) | {"no_proxy": "", "NO_PROXY": ""}
         if site := next(iter(self._guard.addresses.sites.values()), None):
@@ -130,7 +146,7 @@ class Children:
 
     def _fence(self, ports: set[int]) -> dict[str, Any]:
         """Landlock tells ports apart, but not hosts: a host that is allowed on every port opens them all."""
-        allowed = {port for host, port in self._guard.addresses.allowed if port or host not in _NETWORK_PROGRAMS}
+        allowed = {port for host, port in self._guard.addresses.allowed if port or host not in _NOT_HOSTS}
         return {
             "writable": [*DEVICES, *(path for path, kind in self._disk.prefixes.items() if kind == WRITABLE)],
             "hidden": [os.path.realpath(path) for path in layout.credentials() if self._disk.is_private(path)],

@@ -2,11 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+import sys
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from dagrig.config import Settings
 from dagrig.sandbox.hooks.state import here
+from dagrig.sandbox.layout import HOME
 
 Variables = dict[bytes, bytes]
 
@@ -24,9 +27,16 @@ class Environment:
     Meanwhile `os.environ` shows the former one to threads that are outside.
     """
 
-    def __init__(self, own: Mapping[str, str], allowed: Iterable[str]) -> None:
-        self.own = {os.fsencode(name): os.fsencode(value) for name, value in own.items()}
-        self._allowed = set(map(os.fsencode, allowed))
+    def __init__(self, settings: Settings, disk: str) -> None:
+        self._declared = _encoded(settings.env)  # as they are in os.environ, where a test may change them
+        self._allowed = {*self._declared, *(os.fsencode(name[1:]) for name in settings.allow if name[:1] == "$")}
+        own = {
+            "HOME": disk + HOME,
+            "TMPDIR": f"{disk}/tmp",
+            "PATH": os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()]),  # `python` is Airflow's
+            "no_proxy": "*",  # or clients on macOS would ask the system for a proxy
+        }
+        self.own = _encoded({name: value for name, value in own.items() if name not in settings.env})
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -34,8 +44,8 @@ class Environment:
         former = _Former(_LIVE)
         given = {name: value for name, value in _LIVE.items() if name in self._allowed or _HARMLESS.fullmatch(name)}
         _PerThread.former = former
-        os.environ.__class__ = os.environb.__class__ = _PerThread  # type: ignore[assignment]
-        _become(given | self.own)
+        os.environ.__class__ = os.environb.__class__ = _PerThread
+        _become(self._declared | given | self.own)
         try:
             yield
         finally:
@@ -43,7 +53,7 @@ class Environment:
                 name: value for name, value in _LIVE.items() if value not in (given.get(name), former.get(name))
             }
             _become(former)
-            os.environ.__class__ = os.environb.__class__ = os._Environ  # type: ignore[assignment]
+            os.environ.__class__ = os.environb.__class__ = os._Environ
 
 
 class _Former(Variables):
@@ -64,6 +74,10 @@ class _PerThread(os._Environ):  # type: ignore[type-arg]
     @property
     def _data(self) -> Any:
         return _LIVE if here.inside else self.former
+
+
+def _encoded(variables: Mapping[str, str]) -> Variables:
+    return {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
 
 
 def _become(variables: Variables) -> None:

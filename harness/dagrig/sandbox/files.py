@@ -38,6 +38,10 @@ class Files(Tree):
         self._claim(whole, whole if folder in layout.SYSTEM_FOLDERS or lies_in(folder, str(self._project)) else folder)
         super().put(path, content, mtime, mode=mode)
 
+    def read(self, path: Location) -> bytes:
+        __tracebackhide__ = True
+        return self.disk.written(super().read(path))
+
     def mkdir(self, path: Location) -> None:
         self._claim(self._whole(path), self._whole(path))
         super().mkdir(path)
@@ -53,7 +57,7 @@ class Files(Tree):
 
         def restore() -> None:
             restore_files()
-            self.disk.arrange(dict(prefixes), dict(sources))
+            self.disk.arrange(prefixes, sources)
 
         return restore
 
@@ -86,7 +90,7 @@ class Files(Tree):
         if self.disk.kind(path) == READ_ONLY:
             if prefix in layout.SYSTEM_FOLDERS:
                 raise DagrigError(f"{prefix} belongs to the system. Name a file or folder inside it.")
-            self.disk.arrange(self.disk.prefixes | {prefix: PRIVATE}, self.disk.sources)
+            self.disk.add(prefix, PRIVATE)
         with placed(inside=False):
             if self.disk.writable(path, follow=False) is None:
                 raise DagrigError(f"{path} leads, through a link, out of the test's own folders.")

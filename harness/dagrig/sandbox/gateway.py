@@ -36,7 +36,7 @@ class Gateway:
         addresses = self._guard.addresses
         for address in addresses.routes.keys() - self._relays.keys():
             self._relays[address] = Listener(partial(self._relay, address))
-        return {port for port in own_listeners() if isinstance(port, int)} | addresses.server_ports()
+        return {address[1] for address in own_listeners() if isinstance(address, tuple)} | addresses.server_ports()
 
     def resolve(self, host: str, port: int | None) -> Address:
         found = self._guard.resolve(host, port)
@@ -56,6 +56,7 @@ class Gateway:
         if not secrets.compare_digest(secret, self._secret):
             return
         answer: Any = {"resolve": self.resolve, "layout": self._layout}.get(question) or getattr(self._guard, question)
+        reply: tuple[str | None, Any]
         try:
             reply = None, answer(*arguments)
         except (OSError, DagrigError) as error:

@@ -48,8 +48,8 @@ class Guard:
         return self._children.ticket()
 
     def close(self) -> None:
-        if "_children" in vars(self):
-            self._children.close()
+        if children := vars(self).pop("_children", None):
+            children.close()
 
     @cached_property
     def _children(self) -> "Children":

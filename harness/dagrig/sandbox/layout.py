@@ -9,11 +9,12 @@ from pathlib import Path
 
 from dagrig.config import Settings
 from dagrig.errors import DagrigError
-from dagrig.sandbox.hooks.disk import PRIVATE, READ_ONLY, WRITABLE, Disk, lies_in
+from dagrig.sandbox.hooks.disk import NOT_COPIED, PRIVATE, READ_ONLY, WRITABLE, Disk, lies_in
 
 HOME = "/home/dagrig"
 COMPOSE_HOME, ASTRO_HOME = "/opt/airflow", "/usr/local/airflow"
-SYSTEM_FOLDERS = ("/", "/bin", "/dev", "/etc", "/lib", "/opt", "/usr", "/usr/bin", "/usr/lib", "/usr/local", "/var")
+_ESSENTIAL = ("/", "/bin", "/dev", "/lib", "/proc", "/usr", "/usr/bin", "/usr/lib", "/usr/local", "/usr/share")
+SYSTEM_FOLDERS = (*_ESSENTIAL, "/etc", "/home", "/opt", "/usr/local/bin", "/usr/local/lib", "/Users", "/var")
 
 _CREDENTIALS = ".ssh .aws .azure .config/gcloud .kube .docker .dbt .netrc .pgpass .pg_service.conf .my.cnf"
 
@@ -36,12 +37,14 @@ def make_disk(settings: Settings, root: Path, own: Iterable[Path]) -> Disk:
         private |= {f"{home}/{name}": str(folder) for name, folder in _code(settings).items()}
     if project in private:  # the project stands where production has it
         private = {prefix: source for prefix, source in private.items() if not lies_in(prefix, project)}
-        private |= {project: ""} | {str(entry): str(entry) for entry in settings.root.iterdir()}
+        private |= {project: ""} | {
+            str(entry): str(entry) for entry in settings.root.iterdir() if entry.name not in NOT_COPIED
+        }
     private |= configured(settings)
 
     kept = dict.fromkeys({project, str(settings.dags), *_installation()} - private.keys(), READ_ONLY)
     prefixes = dict.fromkeys([*credentials(), *private], PRIVATE) | kept
-    prefixes |= dict.fromkeys(_spellings([sys.prefix, sys.base_prefix]), READ_ONLY)
+    prefixes |= dict.fromkeys(_python(), READ_ONLY)
     allowed = [entry for entry in settings.allow if entry.startswith("/")]
     prefixes |= dict.fromkeys(_spellings([root, *own, *allowed]), WRITABLE)
     private = {prefix: source for prefix, source in private.items() if prefixes[prefix] == PRIVATE}
@@ -62,12 +65,12 @@ def configured(settings: Settings) -> dict[str, str]:
     paths = {}
     for written, source in settings.paths.items():
         prefix = os.path.normpath(settings.root / written)
-        if prefix in ("/", "/bin", "/dev", "/lib", "/usr"):
+        if prefix in _ESSENTIAL:
             raise DagrigError(f'[tool.dagrig.paths] "{written}" would hide the system. Name a folder inside it.')
         if source and not (settings.root / source).exists():
             raise DagrigError(
-                f'[tool.dagrig.paths] "{written}" is to start as a copy of {settings.root / source}, which is not there. '
-                'Name a folder of the project, or "" to start empty.'
+                f'[tool.dagrig.paths] "{written}" is to start as a copy of {settings.root / source}, '
+                'which is not there. Name a folder of the project, or "" to start empty.'
             )
         paths[prefix] = source and str((settings.root / source).resolve())
     return paths
@@ -85,8 +88,15 @@ def _code(settings: Settings) -> dict[str, Path]:
 @cache
 def _installation() -> set[str]:
     """Where this process finds modules and programs, before any DAG has added to that."""
-    places = [*sys.path, *os.get_exec_path(), Path(__file__).parents[2], sys.pycache_prefix or ""]
+    places = [*sys.path, *os.get_exec_path(), str(Path(__file__).parents[2]), sys.pycache_prefix or ""]
     return _spellings(place for place in places if os.path.isabs(place) and os.path.exists(place))
+
+
+def _python() -> set[str]:
+    """This Python's own files. If it is installed right at a private prefix, that prefix stays private."""
+    folders = _spellings([sys.prefix, sys.base_prefix])
+    shared = folders & {COMPOSE_HOME, ASTRO_HOME, "/tmp"}
+    return (folders - shared) | {f"{folder}/{name}" for folder in shared for name in ("bin", "lib", "pyvenv.cfg")}
 
 
 def _spellings(paths: Iterable[str | Path]) -> set[str]:

@@ -3,7 +3,7 @@
 import errno
 import json
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Literal
 
 from dagrig.errors import DagrigError
@@ -36,7 +36,10 @@ class Refusal:
         allow = f"add to [tool.dagrig]:  allow = [{quoted}]"
         match self.kind:
             case "address":
-                return f"{who} tried to reach {target}, which is not the test's.\n  {self._route()}\n  To reach the real one, {allow}"
+                return (
+                    f"{who} tried to reach {target}, which is not the test's.\n"
+                    f"  {self._route()}\n  To reach the real one, {allow}"
+                )
             case "url":
                 return f"{who} asked for {target}, which is not served.\n  To answer it:  rig.http.serve({quoted}, ...)"
             case "socket":
@@ -57,11 +60,12 @@ class Refusal:
             return f'To answer for it:  rig.http.serve("{"https" if port == "443" else "http"}://{host}/...", ...)'
         if port in _MAIL_PORTS:
             return f"No mail was sent. To replace the task:  rig.stub({_quoted(self.task or 'task_id')})"
-        line = f'To send it to the test\'s own server, add to [tool.dagrig.hosts]:  {_quoted(self.target)} = "{self.service or "postgres"}"'
-        return line if self.service else f'{line}  (or "mongo", "sftp", "http")'
+        others = "" if self.service else '  (or "mongo", "sftp", "http")'
+        line = f'{_quoted(self.target)} = "{self.service or "postgres"}"{others}'
+        return f"To send it to the test's own server, add to [tool.dagrig.hosts]:  {line}"
 
     def _path_line(self) -> str:
-        path = PurePosixPath(self.target)
+        path = Path(self.target)
         folder = path if path.parent == path.parent.parent else path.parent
         if self.project and path.is_relative_to(self.project):
             inner = (path if folder == self.project else folder).relative_to(self.project)

@@ -13,7 +13,6 @@ from typing import Any
 from dagrig.backends.server import SshServer
 from dagrig.config import Binding, Settings, kind_of
 from dagrig.errors import DagrigError
-from dagrig.sandbox import layout
 from dagrig.sandbox.addresses import Addresses
 from dagrig.sandbox.environment import Environment
 from dagrig.sandbox.files import Files
@@ -42,9 +41,7 @@ class Sandbox:
         self._addresses = Addresses(settings, pool, self._site, self._refusals)
         self.files = Files(self._folder / "disk", timeline, settings, [self._folder, *filter(None, own)])
         self._guard = Guard(settings, self._folder, self.files.disk, self._addresses, self._refusals)
-        root = self.files.disk.root
-        variables = {"HOME": root + layout.HOME, "TMPDIR": f"{root}/tmp", **settings.env}
-        self._environment = Environment(variables, [name[1:] for name in settings.allow if name.startswith("$")])
+        self._environment = Environment(settings, self.files.disk.root)
         self._other_folder = ""  # the working folder of the side that the main thread is not on
 
     @property
@@ -166,11 +163,9 @@ class Sandbox:
 
     def _show_keys(self) -> None:
         """A connection's key file lies in its server's folder, under /tmp."""
-        disk = self.files.disk
-        servers = [service.server for service in self._pool.used.values()]
-        keys = {str(server.keys): READ_ONLY for server in servers if isinstance(server, SshServer)}
-        if keys.keys() - disk.prefixes.keys():
-            disk.arrange(disk.prefixes | keys, disk.sources)
+        for service in list(self._pool.used.values()):
+            if isinstance(service.server, SshServer):
+                self.files.disk.add(str(service.server.keys), READ_ONLY)
 
     def _site(self, name: str) -> Http:
         sites = self._addresses.sites

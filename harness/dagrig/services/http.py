@@ -160,8 +160,8 @@ class Http:
         self._answers, self.origins, self.requests[:] = {}, set(), []
 
     def close(self) -> None:
-        if "server" in vars(self):
-            self.server.close()
+        if server := vars(self).pop("server", None):
+            server.close()
 
     def _rows(self) -> Iterator[TextRow]:
         for request in self.requests:

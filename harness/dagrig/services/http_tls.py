@@ -27,7 +27,7 @@ def authority() -> str:
 
 
 def server_context(hosts: Iterable[str], folder: Path) -> ssl.SSLContext:
-    """A context that shows a certificate for whichever name a client asks for, or else for the numbers among `hosts`."""
+    """Shows a certificate for whichever name a client asks for, or else for the numbers among `hosts`."""
     names: list[x509.GeneralName] = [x509.DNSName("localhost")]
     for host in sorted(hosts):
         with suppress(ValueError):

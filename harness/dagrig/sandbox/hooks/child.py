@@ -17,6 +17,7 @@ from .sockets import LOOPBACK
 from .state import here, placed, process
 
 TICKET = "DAGRIG_SANDBOX"  # "port:secret"
+PROGRAM_FOLDERS = "DAGRIG_PROGRAM_FOLDERS"  # of the network programs that were named by their whole path
 _REAL_PATHS = ("HOME", "TMPDIR", "PATH", "PYTHONPATH")
 
 
@@ -74,8 +75,8 @@ def run_program(stand_in: str, arguments: list[str]) -> None:
     except PermissionError as refusal:
         sys.exit(f"{name}: {refusal.strerror}")
     here.inside = False
-    search = os.pathsep.join(path for path in os.get_exec_path() if path != folder)
-    program = shutil.which(name, path=search)
+    places = [*os.environ.get(PROGRAM_FOLDERS, "").split(os.pathsep), *os.get_exec_path()]
+    program = shutil.which(name, path=os.pathsep.join(place for place in places if place and place != folder))
     if not program:
         print(f"{name}: command not found", file=sys.stderr)
         sys.exit(127)

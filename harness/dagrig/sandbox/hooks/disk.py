@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from posixpath import normpath
 from threading import RLock
+from typing import AnyStr
 
 from .state import placed
 
@@ -16,7 +17,7 @@ PRIVATE, READ_ONLY, WRITABLE = "private", "read-only", "writable"
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/pts", "/dev/ptmx", "/dev/shm")
 
 _ALWAYS_WRITABLE = re.compile(rf"({'|'.join(DEVICES)}|/dev/(stdout|stderr|fd)|/proc/self/fd|.*/__pycache__)(/|$)")
-_NOT_COPIED = {"__pycache__", ".git", "node_modules"}
+NOT_COPIED = {"__pycache__", ".git", "node_modules"}
 _MOST_FOLDERS_REMEMBERED = 100_000
 _copying = RLock()
 
@@ -29,14 +30,23 @@ class Disk:
 
     def __init__(self, root: str, prefixes: dict[str, str], sources: dict[str, str]) -> None:
         self.root = root
+        self.origins = dict(sources)  # `sources` forgets each once it is copied
         self.arrange(prefixes, sources)
 
     def arrange(self, prefixes: dict[str, str], sources: dict[str, str]) -> None:
-        self.prefixes, self.sources = prefixes, sources
-        self._folders: dict[str, str] = {}  # real ones, with a final "/": right for every name but the `special` ones
-        self._special = {"", ".", "..", *"/".join(prefixes).split("/")}
-        self._above_private = _above([prefix for prefix, kind in prefixes.items() if kind == PRIVATE]) - set(prefixes)
-        self._above_real = _above([prefix for prefix, kind in prefixes.items() if kind != PRIVATE]) - set(prefixes)
+        self.prefixes: dict[str, str] = {}
+        self.sources = dict(sources)
+        self._special = {"", ".", ".."}
+        self._above_private: set[str] = set()
+        self._above_real: set[str] = set()
+        for prefix, kind in prefixes.items():
+            self.add(prefix, kind)
+
+    def add(self, prefix: str, kind: str) -> None:
+        self.prefixes[prefix] = kind
+        self._special.update(prefix.split("/"))
+        (self._above_private if kind == PRIVATE else self._above_real).update(_parents(prefix))
+        self._folders: dict[str, str] = {}  # real ones, with a final "/": right for every name but the special ones
 
     def readable(self, path: str) -> str:
         """The real path to read."""
@@ -69,9 +79,11 @@ class Disk:
             final = os.path.realpath(real) if follow else normpath(os.path.join(os.path.realpath(folder), name))
             return real if self.kind(final) == WRITABLE or final in DEVICES else None
 
-    def written(self, text: str) -> str:
-        """The text, with the real places of private paths turned back into those paths."""
-        return text.replace(self.root + "/", "/")
+    def written(self, text: AnyStr) -> AnyStr:
+        """The text, with the real places of private paths turned back into those paths. Binary data stays whole."""
+        if isinstance(text, str):
+            return text.replace(self.root + "/", "/")
+        return text if b"\0" in text else text.replace(os.fsencode(self.root + "/"), b"/")
 
     def absolute(self, path: str) -> str:
         if not path.startswith("/"):
@@ -108,7 +120,7 @@ class Disk:
                 os.rmdir(target)
                 os.symlink(source, target)
                 return
-            for name in set(names) - _NOT_COPIED:
+            for name in set(names) - NOT_COPIED:
                 if f"{path}/{name}" not in self.prefixes:
                     self._copy(f"{source}/{name}", f"{path}/{name}", (*ancestors, source))
 
@@ -123,7 +135,7 @@ class Disk:
             return self.sources[prefix] + whole[len(prefix) :]
         private = self.prefixes.get(prefix) == PRIVATE
         first, second = (self.root + whole, whole) if private else (whole, self.root + whole)
-        if whole in (self._above_real if private else self._above_private):  # the way to a prefix must exist
+        if whole != prefix and whole in (self._above_real if private else self._above_private):  # the way to a prefix
             with placed(inside=False):
                 return second if not os.path.lexists(first) and os.path.lexists(second) else first
         return first
@@ -131,10 +143,6 @@ class Disk:
 
 def lies_in(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder + "/")
-
-
-def _above(paths: list[str]) -> set[str]:
-    return {folder for path in paths for folder in _parents(path)}
 
 
 def _parents(path: str) -> Iterator[str]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import re
 import sys
-from contextlib import suppress
 from functools import partial
+from itertools import takewhile
+from traceback import walk_stack
 from typing import Any
 
 from .patching import Function, patch, rebind_early_imports, when_imported
@@ -14,7 +15,7 @@ from .paths import READ, WRITE, real
 from .state import here, process
 
 # Clients that cannot be steered, and their functions that connect. They are refused unless allowed by name.
-_UNHELD = {
+UNHELD = {
     "MySQLdb": ("connect", "Connect", "Connection"),
     "connectorx": ("read_sql",),
     "cx_Oracle": ("connect",),
@@ -29,7 +30,7 @@ _WRITER = re.compile(r"write|sink|save|output|create|delete|move|_to_", re.IGNOR
 def install() -> None:
     for name, adapt in _ADAPTERS.items():
         when_imported(name, adapt)
-    for name in _UNHELD:
+    for name in UNHELD:
         when_imported(name, _unheld)
 
 
@@ -120,24 +121,30 @@ def _only_readable(path: str) -> bool:
 def _native_path(normalize: Function, *args: Any, **kwargs: Any) -> Any:
     """Nothing says what the path is for but the names of the library's functions that are under way."""
     path = normalize(*args, **kwargs)
-    if not here.inside or not isinstance(path, str) or "://" in path:
+    if not here.inside or not isinstance(path, (str, bytes)):
         return path
-    package, frame, writing = normalize.__module__.partition(".")[0], sys._getframe(2), False
-    with suppress(AttributeError):
-        while frame.f_globals.get("__name__", "").startswith((package, "pandas")):
-            writing = writing or bool(_WRITER.search(getattr(frame.f_code, "co_qualname", frame.f_code.co_name)))
-            frame = frame.f_back  # type: ignore[assignment]
-    return real(path, WRITE if writing or not _only_readable(path) else READ) if _is_ours(path, writing) else path
-
-
-def _is_ours(path: str, writing: bool) -> bool:
-    disk = process.guard.disk
-    return writing or disk.is_private(disk.absolute(path))
+    library, (scheme, is_url, _) = normalize.__module__.partition(".")[0], os.fsdecode(path).partition("://")
+    if is_url:
+        if scheme != "file":
+            process.guard.check("library", library)
+        return path
+    disk, callers = process.guard.disk, (library, "pandas")
+    stack = (frame for frame, _ in walk_stack(sys._getframe(2)))
+    frames = takewhile(lambda frame: frame.f_globals.get("__name__", "").startswith(callers), stack)
+    writing = any(_WRITER.search(getattr(frame.f_code, "co_qualname", frame.f_code.co_name)) for frame in frames)
+    return real(path, WRITE) if writing or disk.is_private(disk.absolute(os.fsdecode(path))) else path
 
 
 def _pyarrow(pyarrow: Any) -> None:
     patch(pyarrow.util, "_stringify_path")(_native_path)
+    patch(pyarrow.lib, "encode_file_path")(_native_path)
     rebind_early_imports("pyarrow")
+
+
+def _pyarrow_csv(csv: Any) -> None:
+    @patch(csv, "write_csv")
+    def _(write: Function, data: Any, output_file: Any, *args: Any, **kwargs: Any) -> Any:
+        return write(data, real(output_file, WRITE), *args, **kwargs)
 
 
 def _polars(polars: Any) -> None:
@@ -151,10 +158,11 @@ def _uvloop(uvloop: Any) -> None:
 
     create = uvloop.Loop.__new__
     uvloop.Loop.__new__ = lambda cls: asyncio.SelectorEventLoop() if here.inside else create(cls)
+    patch(uvloop, "run")(lambda run, main, **options: asyncio.run(main) if here.inside else run(main, **options))
 
 
 def _unheld(module: Any) -> None:
-    patch(module, *_UNHELD[module.__name__])(partial(_if_allowed, module.__name__.partition(".")[0]))
+    patch(module, *UNHELD[module.__name__])(partial(_if_allowed, module.__name__.partition(".")[0]))
 
 
 def _if_allowed(library: str, connect: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -168,6 +176,7 @@ _ADAPTERS = {
     "psycopg": _psycopg,
     "psycopg2": _psycopg2,
     "pyarrow": _pyarrow,
+    "pyarrow.csv": _pyarrow_csv,
     "pymongo": _pymongo,
     "sqlite3.dbapi2": _sqlite3,
     "ssl": _ssl,

@@ -22,6 +22,8 @@ def replace(owner: Any, name: str, make: Callable[[Function], Function]) -> None
     if original is not None:
         if id(original) not in _replacements:
             _replacements[id(original)] = update_wrapper(make(original), original)
+            if isinstance(owner, ModuleType):  # so that pickle finds it again
+                _replacements[id(original)].__module__ = owner.__name__
         setattr(owner, name, _replacements[id(original)])
 
 

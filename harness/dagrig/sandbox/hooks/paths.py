@@ -12,6 +12,7 @@ import posix
 import shutil
 import sys
 import tempfile
+from abc import ABCMeta
 from collections.abc import Iterator
 from functools import partial
 from importlib.machinery import SourceFileLoader
@@ -116,14 +117,14 @@ def _open(function: Function) -> Function:
         except OSError as error:
             error.filename = os.fspath(file)
             raise
-        raw = opened if "b" in mode else opened.buffer
+        raw: Any = opened if "b" in mode else opened.buffer
         getattr(raw, "raw", raw).name = os.fspath(file)
         return opened
 
     return wrapper
 
 
-class _AnyFileIO(type):
+class _AnyFileIO(ABCMeta):
     def __instancecheck__(cls, instance: object) -> bool:
         return isinstance(instance, _io.FileIO) if cls is _FileIO else super().__instancecheck__(instance)
 
@@ -163,10 +164,7 @@ def _readlink(function: Function, path: Any, *, dir_fd: int | None = None) -> An
 
 def _as_written(function: Function, *args: Any, **kwargs: Any) -> Any:
     path = function(*args, **kwargs)
-    if not here.inside:
-        return path
-    text = process.guard.disk.written(os.fsdecode(path))
-    return text if isinstance(path, str) else os.fsencode(text)
+    return process.guard.disk.written(path) if here.inside else path
 
 
 def _scandir(function: Function, path: Any = None) -> Any:

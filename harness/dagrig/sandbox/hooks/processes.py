@@ -50,14 +50,14 @@ def _execute_child(
     program, *argv = plan["argv"]
     arguments = child, argv, program, preexec, close, fds, plan["cwd"], plan["env"], startup, flags, False, *rest
     fence.behind(plan["fence"], lambda: execute(*arguments))
-    child.dagrig_root = root = process.guard.disk.root
-    child.stdout, child.stderr = (pipe and _Output(pipe, root) for pipe in (child.stdout, child.stderr))
+    child.dagrig_written = written = process.guard.disk.written
+    child.stdout, child.stderr = (pipe and _Output(pipe, written) for pipe in (child.stdout, child.stderr))
 
 
 def _communicate(communicate: Function, child: Any, *args: Any, **kwargs: Any) -> Any:
     outputs = communicate(child, *args, **kwargs)
-    root = getattr(child, "dagrig_root", None)
-    return tuple(output and _as_written(output, root) for output in outputs) if root else outputs
+    written = getattr(child, "dagrig_written", None)
+    return tuple(output and written(output) for output in outputs) if written else outputs
 
 
 def _system(system: Function, command: Any) -> Any:
@@ -101,7 +101,7 @@ def _fork(fork: Function) -> Any:
 
 def _spawn_python(spawn: Function, *args: Any) -> Any:
     """multiprocessing starts its interpreters with no say in their environment."""
-    if not here.inside:
+    if not here.inside or "resource_tracker" in str(args):  # that one serves the whole session
         return spawn(*args)
     ticket = process.guard.ticket()
     before = {name: os.environ.get(name, "") for name in ticket}
@@ -113,33 +113,27 @@ def _spawn_python(spawn: Function, *args: Any) -> Any:
         os.environ.update(before)
 
 
-def _as_written(output: Any, root: str) -> Any:
-    if isinstance(output, str):
-        return output.replace(root + "/", "/")
-    return output if b"\0" in output else output.replace(os.fsencode(root + "/"), b"/")  # leave archives whole
-
-
 class _Output:
     """A child's pipe. A read of a given size is left alone, since it may end within a path."""
 
-    def __init__(self, pipe: Any, root: str) -> None:
-        self._pipe, self._root = pipe, root
+    def __init__(self, pipe: Any, written: Function) -> None:
+        self._pipe, self._written = pipe, written
 
     def read(self, size: int | None = -1) -> Any:
         output = self._pipe.read(size)
-        return _as_written(output, self._root) if output and size in (None, -1) else output
+        return self._written(output) if output and size in (None, -1) else output
 
     def readline(self, size: int = -1) -> Any:
-        return _as_written(self._pipe.readline(size), self._root)
+        return self._written(self._pipe.readline(size))
 
     def readlines(self, hint: int = -1) -> list[Any]:
-        return [_as_written(line, self._root) for line in self._pipe.readlines(hint)]
+        return [self._written(line) for line in self._pipe.readlines(hint)]
 
     def __iter__(self) -> Iterator[Any]:
         return self
 
     def __next__(self) -> Any:
-        return _as_written(next(self._pipe), self._root)
+        return self._written(next(self._pipe))
 
     def __enter__(self) -> _Output:
         return self

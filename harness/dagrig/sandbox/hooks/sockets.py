@@ -17,7 +17,7 @@ LOOPBACK = "127.0.0.1"
 # A client looks a name up, then connects to the number. So a name that the rig answers for gets a number of its own:
 # a multicast one, to which no TCP packet can be sent even if it escapes us.
 _stand_ins: dict[str, str] = {}
-_names: dict[str, str] = {}  # by number: the name that it was last the answer for
+_names: dict[tuple[str, int | None], str] = {}  # the name that a number was the answer for; on loopback, by port too
 
 
 def is_number(host: str) -> bool:
@@ -28,9 +28,13 @@ def is_number(host: str) -> bool:
     return True
 
 
-def name_of(host: str) -> str:
+def name_of(host: str, port: int | None = None) -> str:
     """The host as the code wrote it, before any look-up."""
-    return _names.get(host, host)
+    return _names.get(_key(host, port), host)
+
+
+def _key(number: str, port: int | None) -> tuple[str, int | None]:
+    return number, port if number in (LOOPBACK, "::1") else None
 
 
 def install() -> None:
@@ -54,7 +58,7 @@ def _destination(sock: socket.socket, address: Any) -> Any:
         return process.guard.resolve(path if path.startswith("\0") else process.guard.disk.absolute(path), None)[0]
     if sock.family not in (socket.AF_INET, socket.AF_INET6):
         return address
-    written = name_of(os.fsdecode(address[0]))
+    written = name_of(os.fsdecode(address[0]), address[1])
     host, port = process.guard.resolve(written, address[1])
     if (host, port) == (written, address[1]) and address[0] not in _stand_ins.values():
         return address
@@ -91,8 +95,6 @@ def _getaddrinfo(function: Function, host: Any, port: Any, *args: Any, **kwargs:
         return function(host, port, *args, **kwargs)
     name = os.fsdecode(host)
     if is_number(name):
-        if name not in _stand_ins.values():
-            _names.pop(name, None)
         return function(host, port, *args, **kwargs)
     if name == socket.gethostname():  # Airflow asks for every task, and it needs no name server
         return [(*info[:3], name, info[4]) for info in function(LOOPBACK, port, *args, **kwargs)]
@@ -102,7 +104,7 @@ def _getaddrinfo(function: Function, host: Any, port: Any, *args: Any, **kwargs:
     else:
         number = _stand_ins.setdefault(name, f"239.255.{len(_stand_ins) // 250}.{len(_stand_ins) % 250 + 1}")
         found = function(number, port, *args, **kwargs)
-    _names.update({info[4][0]: name for info in found})
+    _names.update({_key(*info[4][:2]): name for info in found})
     return found
 
 

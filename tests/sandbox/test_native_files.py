@@ -1,0 +1,44 @@
+"""pyarrow and polars open files in C. They are too large to install in every environment."""
+
+import importlib
+import os
+
+import pytest
+
+pytestmark = pytest.mark.slow
+
+# A library, how it writes one row to a path, and how it reads the rows.
+FORMATS = {
+    "pandas parquet": ("pandas", lambda m, p: m.DataFrame({"a": [1]}).to_parquet(p), lambda m, p: m.read_parquet(p)),
+    "pandas partitions": (
+        "pandas",
+        lambda m, p: m.DataFrame({"a": [1], "b": [1]}).to_parquet(p, partition_cols=["b"]),
+        lambda m, p: m.read_parquet(p),
+    ),
+    "pyarrow parquet": ("pyarrow.parquet", lambda m, p: m.write_table(table(), p), lambda m, p: m.read_table(p)),
+    "pyarrow csv": ("pyarrow.csv", lambda m, p: m.write_csv(table(), p), lambda m, p: m.read_csv(p)),
+    "polars csv": ("polars", lambda m, p: m.DataFrame({"a": [1]}).write_csv(p), lambda m, p: m.read_csv(p)),
+    "polars lazy": (
+        "polars",
+        lambda m, p: m.LazyFrame({"a": [1]}).sink_parquet(p),
+        lambda m, p: m.scan_parquet(p).collect(),
+    ),
+}
+
+
+def table():
+    return importlib.import_module("pyarrow").table({"a": [1]})
+
+
+@pytest.mark.parametrize(("library", "write", "read"), FORMATS.values(), ids=FORMATS)
+def test_private_paths_work_and_others_are_refused(make_sandbox, root, library, write, read):
+    (root / "data").mkdir()
+    module = importlib.import_module(library)
+
+    with make_sandbox(paths={"./data": ""}).inside():
+        write(module, f"{root}/data/out")
+        assert len(read(module, f"{root}/data/out")) == 1
+        with pytest.raises(PermissionError):
+            write(module, f"{root}/dags/out")
+
+    assert (os.listdir(root / "data"), os.listdir(root / "dags")) == ([], ["etl.py"])
