@@ -1,6 +1,7 @@
 import multiprocessing
 import os
 import shlex
+import socket
 import subprocess
 import sys
 import time
@@ -139,6 +140,14 @@ def test_what_a_task_leaves_running_ends_with_the_test(sandbox, bash):
     with suppress(psutil.NoSuchProcess):
         while left.status() != psutil.STATUS_ZOMBIE:  # it has a new parent, which may be slow to collect it
             assert time.time() < left.create_time() + 30
+
+
+def test_tasks_may_use_unix_sockets_of_their_own(sandbox):
+    with sandbox.inside(), socket.socket(socket.AF_UNIX) as server, socket.socket(socket.AF_UNIX) as client:
+        server.bind("/tmp/s")
+        server.listen()
+        client.connect("/tmp/s")
+    sandbox.raise_refusals()
 
 
 def test_a_script_named_by_its_real_path(sandbox, root, bash):

@@ -261,7 +261,7 @@ def test_the_environment_is_allow_listed(make_sandbox, monkeypatch, tmp_path, ba
     sandbox, before = make_sandbox(env={"STAGE": "test"}, allow=["$TEAM"]), dict(os.environ)
 
     with sandbox.inside():
-        assert bash("echo $SSH_AUTH_SOCK,$TEAM,$STAGE,$HOME") == ",data,test,/home/dagrig"
+        assert bash("echo $SSH_AUTH_SOCK,$TEAM,$STAGE,$HOME,$AIRFLOW_HOME") == ",data,test,/home/dagrig,/opt/airflow"
         assert "SSH_AUTH_SOCK" not in os.environ
         assert not key.exists()
         assert not Path("~/.ssh/config").expanduser().exists()

@@ -14,6 +14,7 @@ from dagrig.errors import DagrigError
 from dagrig.sandbox.hooks.sockets import LOOPBACK
 from dagrig.sandbox.hooks.state import process
 from dagrig.sandbox.refusals import Refusals
+from dagrig.services.base import Service
 from dagrig.services.http import Http
 from dagrig.services.pool import Pool
 
@@ -33,7 +34,6 @@ class Addresses:
         self.sites: dict[str, Http] = {}
         self.allowed = [_split(entry, "[tool.dagrig] allow") for entry in settings.allow if entry[:1] not in "/$"]
         self.lock = RLock()  # drivers dial from threads of their own, and the pool is not made for that
-        self._sockets = [entry for entry in settings.allow if entry.startswith("/")]
         self._pool, self._web, self._refusals = pool, web, refusals
         for address, binding in settings.hosts.items():
             self.route(address, binding, "[tool.dagrig.hosts]")
@@ -48,31 +48,49 @@ class Addresses:
     def alias(self, service: str, port: int) -> str:
         """A host name for a connection's server, which leads there with the connection's port and without."""
         host = f"{re.sub('[^a-z0-9]+', '-', service.lower())}.dagrig.localhost"
-        binding = Binding(service)
-        self.routes |= {(host, port): binding for port in (port, *_USUAL_PORTS[kind_of(service)])}
+        self.routes |= {(host, port): Binding(service) for port in (port, *_USUAL_PORTS[kind_of(service)])}
         return host
 
     def resolve(self, host: str, port: int) -> Address:
+        """Where a connection that is being opened now goes."""
         name = canonical(host)
-        if process.visit and (site := self._site_at(name, port)):
-            site.hosts = site.hosts | {host.lower(), *([LOOPBACK, name] if name == "localhost" else [])}
-            with self.lock:
-                return site.address
-        if process.visit and (found := self._steer(name, port)):
-            return found
-        if self.is_allowed(name, port) or (name, port) in own_listeners():
-            return host, port
-        raise self._refusals.add("address", _joined(host, port))
+        with self.lock:
+            server = self.admit(host, port)
+            if isinstance(server, Http):
+                server.hosts = server.hosts | {host.lower(), *([LOOPBACK, name] if name == "localhost" else [])}
+                return server.address
+            if server is None:
+                return host, port
+            address = server.address
+            if (name, port) in self.routes and not ALIAS.fullmatch(name):
+                address = server.route(**self.routes[name, port].fields)
+            if address == server.address and (name, port) == server.fixed_address:
+                address = name, port
+            return server.faults.dial(address)
 
-    def resolve_socket(self, path: str, real: str) -> str:
-        """A Unix socket's real path."""
-        listeners = own_listeners()
-        for candidate in real, path:
-            if candidate in listeners or any(
-                candidate == entry or candidate.startswith(f"{entry}/") for entry in self._sockets
-            ):
-                return candidate
-        raise self._refusals.add("socket", path.replace("\0", "@"))
+    def admit(self, host: str, port: int) -> Service | Http | None:
+        """The test's server that stands for the address; None if the real one may be dialled."""
+        name = canonical(host)
+        server = self.server_at(name, port)
+        if isinstance(server, Http) or (server and server.server.real):  # a mock has no socket
+            return server
+        if server or not (self.is_allowed(name, port) or (name, port) in own_listeners()):
+            raise self._refusals.add("address", _joined(host, port))
+        return None
+
+    def server_at(self, name: str, port: int) -> Service | Http | None:
+        """It starts now, if it is not up. Between runs there is none: only threads that were left behind ask then."""
+        if not process.visit:
+            return None
+        with self.lock:
+            if (binding := self.routes.get((name, port))) and binding.service:
+                is_site = kind_of(binding.service) == "http"
+                return self._web(binding.service) if is_site else self._pool.get(binding.service)
+            for service in list(self._pool.used.values()):
+                own = [service.address, service.server.address, service.fixed_address]
+                if any(address and (canonical(address[0]), address[1]) == (name, port) for address in own):
+                    return service
+            return self._served().get((name, port))
 
     def look_up(self, host: str, port: int | None) -> bool:
         name = canonical(host)
@@ -93,31 +111,6 @@ class Addresses:
             return {service.address[1] for service in self._pool.used.values()} | {
                 site.address[1] for site in self.sites.values()
             }
-
-    def _site_at(self, name: str, port: int) -> Http | None:
-        if (binding := self.routes.get((name, port))) and binding.service:
-            return self._web(binding.service) if kind_of(binding.service) == "http" else None
-        return self._served().get((name, port))
-
-    def _steer(self, name: str, port: int) -> Address | None:
-        with self.lock:
-            if binding := self.routes.get((name, port)):
-                return self._follow(binding, (name, port))
-            for service in list(self._pool.used.values()):
-                own = [service.address, service.server.address, service.fixed_address]
-                if any(address and (canonical(address[0]), address[1]) == (name, port) for address in own):
-                    return service.address
-        return None
-
-    def _follow(self, binding: Binding, written: Address) -> Address:
-        assert binding.service
-        service = self._pool.get(binding.service)
-        if not service.server.real:  # a mock has no socket
-            raise self._refusals.add("address", _joined(*written))
-        if ALIAS.fullmatch(written[0]):
-            return service.address
-        address = service.route(**binding.fields)
-        return written if address == service.address and written == service.fixed_address else address
 
     def _served(self) -> Mapping[Address, Http]:
         return {(canonical(host), port): site for site in list(self.sites.values()) for host, port in site.origins}

@@ -9,7 +9,7 @@ from typing import Any
 
 from dagrig.config import Settings
 from dagrig.sandbox.hooks.state import here
-from dagrig.sandbox.layout import HOME
+from dagrig.sandbox.layout import HOME, airflow_home
 
 Variables = dict[bytes, bytes]
 
@@ -31,6 +31,7 @@ class Environment:
         self._declared = _encoded(settings.env)  # as they are in os.environ, where a test may change them
         self._allowed = {*self._declared, *(os.fsencode(name[1:]) for name in settings.allow if name[:1] == "$")}
         own = {
+            "AIRFLOW_HOME": airflow_home(settings),  # DAGs build paths on it; Airflow has read its own by now
             "HOME": disk + HOME,
             "TMPDIR": f"{disk}/tmp",
             "PATH": os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()]),  # `python` is Airflow's

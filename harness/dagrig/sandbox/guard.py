@@ -1,12 +1,13 @@
 """The answers to the hooks' questions, whether they come from this process or from a child."""
 
+import os
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dagrig.config import Settings
-from dagrig.sandbox.addresses import Addresses
-from dagrig.sandbox.hooks.disk import Disk
+from dagrig.sandbox.addresses import Addresses, own_listeners
+from dagrig.sandbox.hooks.disk import Disk, lies_in
 from dagrig.sandbox.hooks.state import placed
 from dagrig.sandbox.refusals import Refusals
 
@@ -23,9 +24,11 @@ class Guard:
 
     @placed(inside=False)
     def resolve(self, host: str, port: int | None) -> tuple[str, int]:
-        if port is None:
-            return self.addresses.resolve_socket(host, self.disk.readable(host) if host[0] == "/" else host), 0
-        return self.addresses.resolve(host, port)
+        return (self._socket(host), 0) if port is None else self.addresses.resolve(host, port)
+
+    @placed(inside=False)
+    def admit(self, host: str, port: int) -> None:
+        self.addresses.admit(host, port)
 
     def look_up(self, host: str, port: int | None) -> bool:
         return self.addresses.look_up(host, port)
@@ -50,6 +53,18 @@ class Guard:
     def close(self) -> None:
         if children := vars(self).pop("_children", None):
             children.close()
+
+    def _socket(self, path: str) -> str:
+        """A Unix socket's real path. One on the private disk is the tasks' own, as multiprocessing's are."""
+        real = self.disk.readable(path) if path.startswith("/") else path
+        allowed = [self.disk.root, *(entry for entry in self.settings.allow if entry.startswith("/"))]
+        if path in own_listeners():
+            return path
+        if path[0] == "/" and os.path.exists(real):
+            final = os.path.realpath(real)
+            if any(lies_in(final, os.path.realpath(folder)) for folder in allowed):
+                return real
+        raise self._refusals.add("socket", self.disk.written(path).replace("\0", "@"))
 
     @cached_property
     def _children(self) -> "Children":

@@ -8,6 +8,7 @@ from typing import Literal
 
 from dagrig.errors import DagrigError
 from dagrig.sandbox.hooks.state import lingering, process
+from dagrig.sandbox.layout import SYSTEM_FOLDERS
 
 Kind = Literal["address", "url", "socket", "path", "program", "library"]
 
@@ -66,7 +67,7 @@ class Refusal:
 
     def _path_line(self) -> str:
         path = Path(self.target)
-        folder = path if path.parent == path.parent.parent else path.parent
+        folder = path if str(path.parent) in SYSTEM_FOLDERS else path.parent
         if self.project and path.is_relative_to(self.project):
             inner = (path if folder == self.project else folder).relative_to(self.project)
             return f"{_quoted(f'./{inner}')} = {_quoted(str(inner) if (self.project / inner).exists() else '')}"

@@ -12,8 +12,8 @@ from typing import Any
 
 from dagrig.backends.server import SshServer
 from dagrig.config import Binding, Settings, kind_of
-from dagrig.errors import DagrigError
-from dagrig.sandbox.addresses import Addresses
+from dagrig.errors import DagrigError, needs_extra
+from dagrig.sandbox.addresses import Addresses, canonical
 from dagrig.sandbox.environment import Environment
 from dagrig.sandbox.files import Files
 from dagrig.sandbox.guard import Guard
@@ -43,6 +43,10 @@ class Sandbox:
         self._guard = Guard(settings, self._folder, self.files.disk, self._addresses, self._refusals)
         self._environment = Environment(settings, self.files.disk.root)
         self._other_folder = ""  # the working folder of the side that the main thread is not on
+        if settings.mongo_mock:
+            with needs_extra("mongo"):
+                from dagrig.services.mongo_mock import MockMongo
+            MockMongo.intercept(self._server_at)
 
     @property
     def http(self) -> Http:
@@ -166,6 +170,12 @@ class Sandbox:
         for service in list(self._pool.used.values()):
             if isinstance(service.server, SshServer):
                 self.files.disk.add(str(service.server.keys), READ_ONLY)
+
+    def _server_at(self, host: str, port: int) -> object:
+        if not here.inside:
+            return None
+        with self.outside():
+            return self._addresses.server_at(canonical(host), port)
 
     def _site(self, name: str) -> Http:
         sites = self._addresses.sites

@@ -66,8 +66,8 @@ def _attempt(host: str | None, number: str | None, port_text: str | None) -> tup
     if not port_text.isdigit():  # libpq will say so, before it looks anything up
         return host or "", number or "", port_text
     if target.startswith(("/", "@")):
-        process.guard.resolve(f"{target}/.s.PGSQL.{port_text}", None)
-        return target, "", port_text
+        socket_file, _ = process.guard.resolve(f"{target}/.s.PGSQL.{port_text}", None)
+        return os.path.dirname(socket_file), "", port_text
     found, port = process.guard.resolve(name_of(target), int(port_text))
     return host or target, found if is_number(found) else "", str(port)
 

@@ -78,7 +78,7 @@ def _pymongo(pymongo: Any) -> None:
                 process.guard.look_up(seed[3], 27017)
             elif seed and kwargs.get("connect", True):
                 try:
-                    process.guard.resolve(seed[3], int(seed[4] or port or 27017))
+                    process.guard.admit(seed[3], int(seed[4] or port or 27017))
                 except PermissionError:
                     kwargs = {key: value for key, value in kwargs.items() if key.lower() != "serverselectiontimeoutms"}
                     kwargs["serverSelectionTimeoutMS"] = 1

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import subprocess
+import tempfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,7 +26,13 @@ def install() -> None:
         lambda execv, path, argv: os.execve(path, argv, os.environ) if here.inside else execv(path, argv)
     )
     patch(os, "fork")(_fork)
-    when_imported("multiprocessing.util", lambda util: patch(util, "spawnv_passfds")(_spawn_python))
+    when_imported("multiprocessing.util", _multiprocessing)
+
+
+def _multiprocessing(util: Any) -> None:
+    patch(util, "spawnv_passfds")(_spawn_python)
+    # It would remember its temporary folder beyond the test that owns it.
+    patch(util, "get_temp_dir")(lambda original: tempfile.gettempdir() if here.inside else original())
 
 
 def _plan(program: Any, argv: Any, env: Any, cwd: Any = None) -> dict[str, Any]:

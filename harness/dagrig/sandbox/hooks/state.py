@@ -21,6 +21,9 @@ class Guard(Protocol):
     def resolve(self, host: str, port: int | None) -> tuple[str, int]:
         """Where a connection to that address goes. With no port, `host` is a Unix socket's path."""
 
+    def admit(self, host: str, port: int) -> None:
+        """Refuse the address now, if a connection to it would be refused."""
+
     def look_up(self, host: str, port: int | None) -> bool:
         """Whether the name may really be looked up. If not, it is one that the rig answers for."""
 
