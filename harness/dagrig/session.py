@@ -82,7 +82,11 @@ class Session:
 
     def warm_up(self) -> None:
         """Import Airflow and do its slow first-time work, with none of the project's code."""
-        self.runtime.warm_up()
+        runtime = self.runtime
+        from dagrig.runner.warm_up import plugins_held_back, warm_up_dag
+
+        with plugins_held_back(runtime.home.empty_folder), self.rig() as rig:
+            rig.run(warm_up_dag())
 
     def secrets(self) -> set[str]:
         """The passwords and keys that reports must mask."""

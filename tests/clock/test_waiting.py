@@ -52,7 +52,7 @@ def test_retry_backoff_grows_up_to_its_cap(rig):
 
     delays = {"retry_delay": timedelta(minutes=10), "max_retry_delay": timedelta(minutes=60)}
     with new_dag() as dag:
-        task(flaky, retries=5, retry_exponential_backoff=2, **delays)()
+        task(flaky, retries=5, retry_exponential_backoff=True, **delays)()
 
     run = rig.run(dag)
 
@@ -332,7 +332,7 @@ def test_a_polling_loop_that_never_ends_fails_with_its_line(rig):
 
 
 def test_a_task_that_depends_on_a_failed_past_fails_with_the_reason(rig):
-    with DAG("past", start_date=START, schedule="@daily") as dag:
+    with DAG("past", start_date=START, schedule="@daily", catchup=False) as dag:
         task(fail, depends_on_past=True)()
 
     rig.run(dag, logical_date="2025-01-01", expect="failed")

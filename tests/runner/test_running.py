@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import subprocess
 from datetime import timedelta
 from decimal import Decimal
@@ -46,7 +47,7 @@ def test_values_flow_through_taskflow_groups_and_mapping(rig):
 
 def test_mapping_over_nothing_is_skipped(rig):
     with DAG("nothing", start_date=START, schedule=None) as dag:
-        task(lambda item: item, task_id="each").expand(item=task(list, task_id="items")())
+        task(lambda item: item, task_id="each").expand(item=task(lambda count: [1] * count, task_id="items")(0))
 
     each = rig.run(dag).tasks["each"]
 
@@ -135,7 +136,7 @@ def test_email_and_provider_notifiers_send_nothing(rig):
     log = rig.run(dag, expect="failed").tasks["fail"].log
 
     assert "SmtpNotifier not sent" in log
-    assert "E-mail to ['ops@example.com'] not sent" in log
+    assert re.search("E-mail to .*ops@example.com.* not sent", log)
 
 
 def test_the_log_holds_prints_logging_and_children_but_no_password(rig, capfd):

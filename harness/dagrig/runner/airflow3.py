@@ -1,5 +1,6 @@
 """Airflow 3: tasks talk to a supervisor, which calls the Execution API, which uses the metadata database."""
 
+import logging
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -49,6 +50,8 @@ _pushed: ContextVar[dict[str, Any]] = ContextVar("pushed")
 
 
 def install() -> None:
+    task_log = logging.getLogger("airflow.task")  # its own handler writes to a log folder that no one reads
+    task_log.handlers, task_log.propagate = [], True
     comms = supervisor.InProcessSupervisorComms
     patch(comms, "send", _note_xcom)
     if not hasattr(comms, "asend"):  # async tasks and hooks call it, and only the real supervisor has it

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import traceback
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from contextvars import ContextVar
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.models.taskinstance import TaskInstance
 from airflow.models.taskreschedule import TaskReschedule
 from airflow.utils.session import create_session
-from sqlalchemy import func, select
+from sqlalchemy import func, select, update
 
 from dagrig.results import Event, Task
 from dagrig.runner import sensors, versions
@@ -87,49 +88,63 @@ class Attempt:
         result.started = result.started or self.clock.now()
         result.error, result.xcoms = None, {}
         try:
-            ti = self._execute()
-            while ti.state in ("up_for_reschedule", "deferred", "scheduled"):
-                if ti.state == "scheduled":
-                    ti = self._execute()
-                    continue
+            state = self._execute()
+            while state in ("up_for_reschedule", "deferred"):
                 self._free_slot()
-                if ti.state == "deferred":
-                    run_trigger(ti, self.clock)
-                    ti = self._load()
+                if state == "deferred":
+                    run_trigger(self._load(), self.clock)
+                    if (state := self._state()) != "scheduled":  # a trigger can end its task
+                        break
                 else:
-                    self._sleep_until(self._reschedule_date(ti))
-                    ti = self._execute()
+                    self._sleep_until(self._reschedule_date(self._load()))
+                state = self._execute()
         finally:
             result.ended = self.clock.now()
             self._events.append(Event("try", began, self.clock.elapsed, result.name, f"try {result.tries}"))
-        if ti.state == "up_for_retry":
+        if state == "up_for_retry":
             self._free_slot()
+            ti = self._load()
             ti.task = self.scheduler.dag_run.dag.get_task(ti.task_id)
             self._fiber.on_wait = lambda start, end: self._events.append(Event("retry", start, end, result.name))
             self._sleep_until(ti.next_retry_datetime())
 
-    def _execute(self) -> Any:
+    def _execute(self) -> str:
         self.holds_slot = True
         self._fiber.idle_for, self._fiber.real_seconds = None, 0
         errors: list[BaseException] = []
-        versions.run_instance(self._load(state="queued"), self.task, self.result.xcoms, errors.append)
+        self._update(state="queued", queued_dttm=self.clock.now())
+        self.simulation.executing += 1
+        try:
+            task = self.simulation.task_to_execute(self.task)
+            versions.run_instance(self._load(), task, self.result.xcoms, errors.append)
+        finally:
+            self.simulation.executing -= 1
         for error in errors:  # Airflow takes any exception for the task's own
             if isinstance(error, Blocked | EndlessWait | Stopped) or type(error).__name__ in _ENDS_THE_TEST:
                 self._kill_quietly()
                 raise error
             self.result.error = error
+            traceback.clear_frames(error.__traceback__)  # its locals would keep connections, and their locks, open
+        if not self.simulation.executing:
+            self.simulation.after_task()
         if self.simulation.watchdog.blocked is self._fiber:
             raise Blocked
-        ti = self._load()
-        # A worker that dies before it reports leaves the scheduler to fail the task.
-        return self._load(state="failed") if ti.state in ("queued", "running") else ti
+        if (state := self._state()) in ("queued", "running"):  # as the scheduler does when a worker dies unreported
+            self._update(state=(state := "failed"), end_date=self.clock.now())
+        return state
 
-    def _load(self, state: str | None = None) -> Any:
+    def _load(self) -> Any:
         with create_session() as session:
-            ti = session.scalars(select(TaskInstance).filter_by(**self.where)).one()
-            if state:
-                ti.state, ti.queued_dttm = state, self.clock.now()
-            return ti
+            return session.scalars(select(TaskInstance).filter_by(**self.where)).one()
+
+    def _state(self) -> str:
+        with create_session() as session:
+            return str(session.scalar(select(TaskInstance.state).filter_by(**self.where)))
+
+    def _update(self, **columns: Any) -> None:
+        with create_session() as session:
+            change = update(TaskInstance).filter_by(**self.where).values(**columns)
+            session.execute(change, execution_options={"synchronize_session": False})
 
     def _reschedule_date(self, ti: Any) -> datetime:
         owner = {"ti_id": ti.id} if hasattr(TaskReschedule, "ti_id") else self.where

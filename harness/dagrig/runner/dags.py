@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from hashlib import sha1
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from airflow.configuration import conf
@@ -32,6 +33,7 @@ class DagImportError(DagrigError, AssertionError):
 @dataclass
 class DagFile:
     dags: dict[str, Any] = field(default_factory=dict)
+    module: ModuleType | None = None
     error: BaseException | None = None
     warnings: list[str] = field(default_factory=list)
 
@@ -50,6 +52,7 @@ class Dags(Mapping[str, Any]):
         self._sources = sources
         self._importing = importing
         self._on_error = on_error
+        self.made_in_test: dict[str, Any] = {}
         self._files: dict[Path, DagFile] = {}
 
     def __getitem__(self, dag_id: str) -> Any:
@@ -102,6 +105,17 @@ class Dags(Mapping[str, Any]):
         """Has this DAG been imported, and so perhaps been changed by the test?"""
         return any(dag_id in file.dags for file in self._files.values())
 
+    def module_of(self, dag: Any) -> ModuleType | None:
+        """None for a DAG that was made in a test."""
+        return self._files.get(Path(dag.fileloc), DagFile()).module
+
+    def find(self, dag_id: str) -> Any:
+        """A DAG that the test made and ran, or else the project's."""
+        return self.made_in_test.get(dag_id) or self[dag_id]
+
+    def imported_again(self, dag: Any) -> Any:
+        return _dags_in(Path(dag.fileloc), self._settings.dags)[dag.dag_id]
+
     def warnings_of(self, dag: Any) -> list[str]:
         return self._files.get(Path(dag.fileloc), DagFile()).warnings
 
@@ -115,6 +129,7 @@ class Dags(Mapping[str, Any]):
             try:
                 with self._importing(file.warnings):
                     file.dags = _dags_in(path, self._settings.dags)
+                    file.module = sys.modules[_module_name(path)]
             except (Exception, SystemExit, versions.TaskTimeout) as error:
                 file.dags, file.error = {}, error
         return self._files[path]
@@ -137,9 +152,13 @@ def prepare(dag: Any) -> None:
     versions.DagBag(collect_dags=False).bag_dag(dag, *[dag] * AIRFLOW_2)
 
 
+def _module_name(path: Path) -> str:
+    return f"unusual_prefix_{sha1(bytes(path)).hexdigest()}_{re.sub(r'[.-]', '_', path.stem)}"
+
+
 def _dags_in(path: Path, folder: Path) -> dict[str, Any]:
     """Import a file as the DAG processor does. Its DagBag would keep only the text of an error."""
-    name = f"unusual_prefix_{sha1(bytes(path)).hexdigest()}_{re.sub(r'[.-]', '_', path.stem)}"
+    name = _module_name(path)
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec
     module = sys.modules[name] = importlib.util.module_from_spec(spec)

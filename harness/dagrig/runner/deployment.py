@@ -46,7 +46,6 @@ class Deployment:
         self._runtime, self._clock, self._pool, self._sandbox = runtime, clock, pool, sandbox
         self._settings = runtime.home.settings
         self._bindings = bindings
-        self._objects: dict[str, Any] = {}  # DAGs made in the test, which another may trigger
         self._errors: list[Exception] = []
         self._modules: set[str] = set()
         self._exit = ExitStack()
@@ -77,7 +76,7 @@ class Deployment:
                 service.before_run(dates.start)
             with self._dag_code(caught):
                 process = Process(self._sandbox, self._runtime.output)
-                simulation = Simulation(self._clock, process, watchdog, stubs, self._find)
+                simulation = Simulation(self._clock, process, watchdog, self.dags, stubs, self._after_task)
                 run = simulation.run(dag, dates, conf and dict(conf), self._own_work)
         finally:
             self.dags.forget()
@@ -121,17 +120,14 @@ class Deployment:
     def _hints_for(self, error: BaseException) -> list[str]:
         return hints_for(error, self._bindings, self.variables)
 
-    def _find(self, dag_id: str) -> Any:
-        return self._objects.get(dag_id) or self.dags[dag_id]
-
     def _adopt(self, dag: Any) -> Any:
         if not isinstance(dag, versions.DAG):
             call = " Call the function to get its DAG." if callable(dag) else ""
             raise DagrigError(f"rig.run takes a DAG id or a DAG object, not {dag!r}.{call}")
-        if dag.last_loaded is None or self._objects.get(dag.dag_id) is not dag:
+        if self.dags.made_in_test.get(dag.dag_id) is not dag and not self.dags.module_of(dag):
             with self._dag_code([]):
                 prepare(dag)
-        self._objects[dag.dag_id] = dag
+            self.dags.made_in_test[dag.dag_id] = dag
         return dag
 
     def _check_stubs(self, dag: Any, stubs: Iterable[str]) -> None:
@@ -139,7 +135,7 @@ class Deployment:
             return any(fnmatchcase(task_id, pattern) for dag in dags for task_id in dag.task_ids)
 
         for pattern in stubs:
-            if not matches(pattern, [dag, *self._objects.values()]):
+            if not matches(pattern, [dag, *self.dags.made_in_test.values()]):
                 others = self.dags.scan()[0].values() if self._settings.dags.is_dir() else ()
                 if not matches(pattern, others):
                     known = suggest(pattern, dag.task_ids) or f" Its tasks: {', '.join(dag.task_ids)}"
@@ -204,6 +200,11 @@ class Deployment:
         project = (f"{self._settings.root}/", f"{self._settings.dags}/")
         files = {name: getattr(sys.modules.get(name), "__dict__", {}).get("__file__") or "" for name in self._modules}
         return {name: file for name, file in files.items() if file.startswith(project) and not is_library(file)}
+
+    def _after_task(self) -> None:
+        with self._sandbox.outside():
+            for service in list(self._pool.used.values()):
+                getattr(service, "after_task", lambda: None)()
 
     def _end_lock_waits(self) -> str:
         return "\n".join(filter(None, (service.blocked() for service in list(self._pool.used.values()))))

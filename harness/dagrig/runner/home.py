@@ -23,6 +23,7 @@ class Home:
     def __init__(self, settings: Settings, folder: Path) -> None:
         self.settings = settings
         self.folder = folder
+        self.empty_folder = folder / "empty"
         self.database = folder / "airflow.db"
         self.database_url = f"sqlite:///{self.database}"
         plugins = settings.root / "plugins"
@@ -35,7 +36,7 @@ class Home:
         hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith(_USERS_OWN)}
         if self._users_own is None:
             self._users_own = hidden | {name: os.environ[name] for name in self._environment if name in os.environ}
-            (self.folder / "no-dags").mkdir(parents=True)
+            self.empty_folder.mkdir(parents=True)
             for name in ("airflow.cfg", "webserver_config.py"):
                 (self.folder / name).touch()
             root = self.settings.root
@@ -58,7 +59,7 @@ class Home:
         bundle = {
             "name": BUNDLE,
             "classpath": "airflow.dag_processing.bundles.local.LocalDagBundle",
-            "kwargs": {"path": str(self.folder / "no-dags")},
+            "kwargs": {"path": str(self.empty_folder)},
         }
         fixed = {
             "core.dags_folder": str(self.settings.dags),

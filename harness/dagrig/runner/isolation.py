@@ -3,6 +3,8 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from types import ModuleType
+from typing import Any
 
 from airflow import settings
 
@@ -17,7 +19,13 @@ class Process:
 
     def __init__(self, sandbox: Sandbox, output: Output) -> None:
         self._sandbox, self._output = sandbox, output
-        self._restore = _remember()
+        self._dag_files: list[dict[str, Any]] = []
+        self._restores = [_remember_process()]
+
+    def watch(self, dag_file: ModuleType) -> None:
+        """A worker imports the DAG's file afresh, so no task sees what another did to its globals."""
+        self._dag_files.append(vars(dag_file))
+        self._restores.append(_remember_globals(vars(dag_file)))
 
     @contextmanager
     def owned(self, task: str | None, write_log: Callable[[str], object]) -> Iterator[None]:
@@ -30,14 +38,15 @@ class Process:
             write_log(self._output.take())
             settings.Session.remove()
             self._sandbox.task = None
-            self._restore()
+            _call_all(self._restores)
 
     @contextmanager
     def set_aside(self, write_log: Callable[[str], object]) -> Iterator[None]:
         """While the fiber waits."""
         write_log(self._output.take())
-        restore, task, contexts = _remember(), self._sandbox.task, CURRENT_CONTEXT[:]
-        self._restore()
+        restores = [_remember_process(), *map(_remember_globals, self._dag_files)]
+        task, contexts = self._sandbox.task, CURRENT_CONTEXT[:]
+        _call_all(self._restores)
         self._sandbox.task = None
         CURRENT_CONTEXT.clear()
         try:
@@ -46,7 +55,7 @@ class Process:
         finally:
             CURRENT_CONTEXT[:] = contexts
             self._sandbox.task = task
-            restore()
+            _call_all(restores)
             self._output.take()
 
 
@@ -66,7 +75,31 @@ def session_set_aside() -> Iterator[None]:
             sessions.set(session)
 
 
-def _remember() -> Callable[[], None]:
+def _call_all(restores: list[Callable[[], None]]) -> None:
+    for restore in restores:
+        restore()
+
+
+def _remember_globals(names: dict[str, Any]) -> Callable[[], None]:
+    values = names.copy()
+    contents = [(value, value.copy()) for name, value in values.items() if _is_container(name, value)]
+
+    def restore() -> None:
+        for name in names.keys() - values.keys():
+            del names[name]
+        names.update(values)
+        for container, content in contents:
+            container.clear()
+            container.extend(content) if isinstance(container, list) else container.update(content)
+
+    return restore
+
+
+def _is_container(name: str, value: object) -> bool:
+    return type(value) in (list, dict, set) and not name.startswith("__")
+
+
+def _remember_process() -> Callable[[], None]:
     environment, folder = os.environ.copy(), "/"
     with suppress(OSError):  # a task may remove its own working folder
         folder = os.getcwd()  # noqa: PTH109

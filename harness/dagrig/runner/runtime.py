@@ -5,10 +5,12 @@ import atexit
 import logging
 import sys
 import warnings
+from contextlib import nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from dagrig.errors import DagrigError
+from dagrig.runner import garbage
 from dagrig.runner.database import Database
 from dagrig.runner.home import Home
 from dagrig.runner.logs import Output
@@ -30,16 +32,15 @@ class Runtime:
         self.database = Database(home.database)
         self.database.reset()
         self.output = Output(home.folder / "output.log")
-        self._import_airflow()
+        self.speed_ups: list[str] = []
+        with nullcontext() if home.settings.stock else garbage.left_alone():
+            self._import_airflow()
 
     @cached_property
     def sources(self) -> "Sources":
         from dagrig.runner.sources import Sources
 
         return Sources(self.home.settings.dags)
-
-    def warm_up(self) -> None:
-        pass
 
     def close(self) -> None:
         from airflow import settings
@@ -70,12 +71,9 @@ class Runtime:
             for module in (versions, connections, notifications, scheduler, attempt):
                 module.install()
             if not self.home.settings.stock:
-                speed.install()
+                self.speed_ups = speed.install()
             if "structlog" in sys.modules:
                 self.output.take_over_structlog()
         # Airflow sends all logging and warnings to standard output when it is imported.
         root.handlers, warnings.showwarning = handlers, show_warning
         root.setLevel(level)
-        for name in ("airflow.task", "airflow.processor"):
-            logging.getLogger(name).handlers.clear()
-            logging.getLogger(name).propagate = True

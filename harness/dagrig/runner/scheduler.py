@@ -1,5 +1,6 @@
 """One `dag.test()` call. Airflow's loop still decides what may run; this runs it as a scheduler and workers would."""
 
+from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
@@ -7,8 +8,10 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from airflow.models.dagrun import DagRun
+from airflow.models.taskinstance import TaskInstance
 from airflow.utils.state import State
 from airflow.utils.types import DagRunType
+from sqlalchemy import select
 
 from dagrig.errors import Hang
 from dagrig.results import Event, Run, Task, Tasks
@@ -41,11 +44,24 @@ def install() -> None:
         scheduler = _current.get()
         if not scheduler or dag_run is not scheduler.dag_run:
             return update(dag_run, **arguments)
-        return scheduler._next_tasks(lambda: update(dag_run, **arguments), arguments["session"]), None
+        scheduler._ready = scheduler._next_tasks(lambda: update(dag_run, **arguments), arguments["session"])
+        return scheduler._ready, None
+
+    def get_task_instances(get: Callable[..., Any], dag_run: Any, *args: Any, **options: Any) -> Any:
+        scheduler = _current.get()
+        if scheduler and scheduler._ready:
+            ready, scheduler._ready = scheduler._ready, []
+            return ready
+        return get(dag_run, *args, **options)
 
     patch(*versions.CREATE_RUN, create_run)  # dag.test() infers a manual run's data interval
     patch(versions.TEST_MODULE, "_run_task", run_task)  # it runs each task to its end, in the order of a set
     patch(DagRun, "update_state", update_state)  # it polls, in real time
+    patch(DagRun, "get_task_instances", get_task_instances)  # it loads every task again to find those just scheduled
+
+
+def is_scheduling() -> bool:
+    return _current.get() is not None
 
 
 class Scheduler:
@@ -64,6 +80,7 @@ class Scheduler:
         self._attempts: dict[Key, Attempt] = {}  # waiting for a slot, or under way
         self._queued: list[tuple[Any, Attempt]] = []
         self._started: list[Attempt] = []
+        self._ready: list[Any] = []
         self._killed: set[Key] = set()
 
     def start(self, deliver: Callable[[Run], object]) -> None:
@@ -150,7 +167,8 @@ class Scheduler:
                 return ready
             # A skip or a failure may take several rounds to reach the end of the graph.
             session.commit()
-            previous, states = states, {_key(ti): ti.state for ti in self.dag_run.get_task_instances(session=session)}
+            run = {"dag_id": self.dag_run.dag_id, "run_id": self.dag_run.run_id}
+            previous, states = states, Counter(session.scalars(select(TaskInstance.state).filter_by(**run)))
             settled = states == previous
 
     def _wait(self, settled: bool) -> None:

@@ -13,6 +13,7 @@ from sqlalchemy import select
 from dagrig.errors import DagrigError, Hang
 from dagrig.results import Run
 from dagrig.runner import versions
+from dagrig.runner.dags import Dags
 from dagrig.runner.dates import Dates
 from dagrig.runner.isolation import Process
 from dagrig.runner.scheduler import Scheduler
@@ -22,6 +23,7 @@ from dagrig.sandbox.clock_fiber import Fiber
 from dagrig.sandbox.clock_watchdog import Watchdog
 
 MOST_TRIGGERED_RUNS = 200
+_CONNECTIONS = ("psycopg", "sqlalchemy.engine", "sqlalchemy.orm.session", "pymongo", "paramiko", "sqlite3")
 
 
 class Simulation:
@@ -30,21 +32,24 @@ class Simulation:
         clock: Clock,
         process: Process,
         watchdog: Watchdog,
+        dags: Dags,
         stubs: Mapping[str, Any],
-        find_dag: Callable[[str], Any],
+        after_task: Callable[[], object],
     ) -> None:
         self.clock = clock
         self.process = process
         self.watchdog = watchdog
+        self.after_task = after_task
+        self.executing = 0  # tasks that are in the middle of their code
         self.hints: list[str] = []
+        self._dags = dags
         self._stubs = stubs
-        self._find_dag = find_dag
         self._registered: dict[str, Any] = {}
+        self._connect_at_import: set[str] = set()
         self._triggered = 0
 
     def run(self, dag: Any, dates: Dates, conf: Any, around_action: Callable[[], Any]) -> Run:
-        self._registered[dag.dag_id] = dag
-        versions.register(dag)
+        self._register(dag)
         runs: list[Run] = []
         self.clock.run(
             dates.start, lambda: Scheduler(self, dag, dates, conf).start(runs.append), self.watchdog, around_action
@@ -53,6 +58,13 @@ class Simulation:
         run.events = sorted([*run.events, *self.clock.events], key=lambda event: event.start)
         run.hints = self.hints
         return run
+
+    def task_to_execute(self, task: Any) -> Any:
+        """Tasks must not share a connection that their file opens, nor with it a transaction."""
+        if task.dag_id in self._connect_at_import:
+            with versions.talking_to_airflow():
+                return self._dags.imported_again(task.dag).task_dict[task.task_id]
+        return task
 
     def stub_for(self, task_id: str) -> tuple[Any] | None:
         """The latest stub that matches."""
@@ -64,11 +76,10 @@ class Simulation:
         """A task is about to trigger this DAG. When that task next waits or ends, start the runs that it queued."""
         if dag_id not in self._registered:
             try:
-                self._registered[dag_id] = self._find_dag(dag_id)
+                self._register(self._dags.find(dag_id))
             except DagrigError as error:  # the task then fails, as it would in production
                 self.hints.append(str(error))
                 return
-            versions.register(self._registered[dag_id])
 
         def start_queued() -> None:
             with self.process.owned(None, len), create_session() as session:
@@ -99,3 +110,11 @@ class Simulation:
         if ending := log.splitlines()[-5:]:
             lines += ["The end of its log:", *(f"  {line}" for line in ending)]
         return Hang("\n".join(filter(None, lines)))
+
+    def _register(self, dag: Any) -> None:
+        self._registered[dag.dag_id] = dag
+        versions.register(dag)
+        if module := self._dags.module_of(dag):
+            self.process.watch(module)
+            if any(type(value).__module__.startswith(_CONNECTIONS) for value in vars(module).values()):
+                self._connect_at_import.add(dag.dag_id)

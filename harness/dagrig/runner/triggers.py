@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 from contextlib import aclosing, nullcontext
+from datetime import UTC
 from typing import Any
 
 from airflow.models.trigger import Trigger
@@ -52,7 +53,8 @@ def _first_event(ti: Any, clock: Clock) -> Any:
     fiber = clock.fiber
     assert fiber
     fiber.idle_for = math.inf if sensors.only_watches(trigger, "run") else None
-    left = ti.trigger_timeout and (ti.trigger_timeout - clock.now()).total_seconds()
+    # Airflow 2 reads this column back with no zone.
+    left = ti.trigger_timeout and (ti.trigger_timeout.replace(tzinfo=UTC) - clock.now()).total_seconds()
     try:
         with versions.talking_to_airflow(), nullcontext() if left is None else clock.deadline(left, time_out):
             return asyncio.run(first())

@@ -1,2 +1,18 @@
-def install() -> None:
-    pass
+"""Speed-ups that reach into Airflow. None changes an answer, and `--dagrig-stock` turns them all off."""
+
+from contextlib import suppress
+from importlib import import_module
+
+from dagrig.runner.internals import AIRFLOW_2, Unsupported
+
+NAMES = ("connections", "frontier") if AIRFLOW_2 else ("connections", "frontier", "api", "bookkeeping")
+
+
+def install() -> list[str]:
+    """The names of those that are on. One that does not find what it expects steps aside."""
+    installed = []
+    for name in NAMES:
+        with suppress(ImportError, AttributeError, Unsupported):
+            import_module(f"{__name__}.{name}").install()
+            installed.append(name)
+    return installed

@@ -1,0 +1,21 @@
+"""Leaves out what Airflow 3 does only for its web pages, or for other DAG files."""
+
+from collections.abc import Callable
+from typing import Any
+
+from airflow.dag_processing.bundles.manager import DagBundlesManager
+from airflow.sdk.api.client import TaskInstanceOperations
+
+from dagrig.runner.internals import patch
+from dagrig.runner.scheduler import is_scheduling
+
+
+def install() -> None:
+    patch(TaskInstanceOperations, "set_rtif", lambda original, *args, **kwargs: None)  # the rendered fields' page
+    # dag.test() parses its bundle again, which is empty: the DAG is in the database already.
+    patch(DagBundlesManager, "sync_bundles_to_db", _unless_in_dag_test)
+    patch(DagBundlesManager, "get_all_dag_bundles", _unless_in_dag_test)
+
+
+def _unless_in_dag_test(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    return [] if is_scheduling() else original(*args, **kwargs)

@@ -1,0 +1,48 @@
+import tomllib
+
+import pytest
+
+from dagrig import DagrigError
+from dagrig.config import Binding, Settings, find_settings
+
+
+def test_the_table_is_found_above_and_read_as_windows_saves_it(tmp_path):
+    text = '[tool.dagrig.connections]\r\nreports = { service = "postgres", database = "보고서" }\r\n'
+    (tmp_path / "pyproject.toml").write_text(text, encoding="utf-8-sig")
+    (tmp_path / "tests").mkdir()
+
+    settings = find_settings(tmp_path / "tests")
+
+    assert settings.dags == tmp_path / "dags"
+    assert settings.connections["reports"] == Binding("postgres", {"schema": "보고서"})
+    assert settings.connections["ssh_default"] == Binding("sftp")
+
+
+def test_values_that_are_not_text_become_what_airflow_would_hold(tmp_path):
+    table = tomllib.loads("versions.postgres = 13\nvariables.limits = { rows = 5 }\nairflow.core.parallelism = 4")
+
+    settings = Settings.from_table(tmp_path, table)
+
+    assert settings.versions == {"postgres": "13", "mongo": "8.0"}
+    assert settings.variables == {"limits": '{"rows": 5}'}
+    assert settings.airflow == {"core.parallelism": "4"}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("conections = {}", "Did you mean 'connections'"),
+        ('backend = "dokcer"', "Did you mean 'docker'"),
+        ('versions.postgress = "17"', "Did you mean 'postgres'"),
+        ('connections.a = "postgresql"', "Did you mean 'postgres'"),
+        ('connections.a = { service = "postgres", databse = "x" }', "Did you mean 'database'"),
+        ('hosts."db:5432" = { user = "x" }', "names no service"),
+        ('paths.data = "data"', "write an absolute"),
+        ('airflow.parallelism = "4"', "needs its section"),
+        ('allow = "db:5432"', "must be a list"),
+        ("task_limit = 0", "must be above zero"),
+    ],
+)
+def test_a_wrong_setting_names_its_remedy(tmp_path, line, message):
+    with pytest.raises(DagrigError, match=message):
+        Settings.from_table(tmp_path, tomllib.loads(line))
