@@ -57,7 +57,7 @@ def _naming(text: str, start: int, separators: str, known: Sequence[str], titles
         if most * 2 <= best.width:  # more likely a cell that happens to hold a column's name
             return None
         row = _header_at(text, above, best.grammar.separator)
-        if row and best.width > 1 and all(row.cells[: best.width]) and best.fits(row):
+        if row and best.fits(row) and sum(map(bool, row.cells)) > max(1, best.width / 2):
             raise Ambiguous(above, "this looks like a row of data, above the header. If it is a title, pass skip=.")
     return best
 
@@ -70,7 +70,7 @@ def _by_shape(text: str, start: int, separators: str, titles: bool) -> Record | 
         records = list(islice(_records(text, start, grammar(separator)), _SAMPLE_ROWS))
         filled = [record for record in records if not is_blank(record.cells)]
         if not filled:
-            return None if records else _header_at(text, start, separator)
+            continue
         try:
             header = _below_titles(records, filled) if titles else filled[0]
         except Ambiguous as error:

@@ -91,7 +91,7 @@ class CsvReader:
         if header and named:
             self._grammar = header.grammar
             text.advance(header.start)
-        elif header and len(known if options.header is False else options.header) > 1:  # type: ignore[arg-type]
+        elif header and len(known if isinstance(options.header, bool) else options.header) > 1:
             self._grammar = grammar(header.grammar.separator)
         elif named and not text.buffer[text.position :].strip(separators + " \r\n"):
             text.advance(len(text.buffer))
@@ -100,7 +100,7 @@ class CsvReader:
 
     def _set_names(self, cells: Cells, known: Sequence[str]) -> None:
         written = [(cell or "").strip() for cell in cells]
-        while written and not written[-1]:
+        while len(written) > 1 and not written[-1]:
             written.pop()
         seen: set[str] = set()
         for index, name in enumerate(written):

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from os.path import commonprefix
 from typing import Any
 
 from dagrig.data.columns import folded
@@ -37,14 +36,14 @@ class Side:
     samples: Callable[[list[int]], list[Sample]]
 
 
-def difference(expected: Side, actual: Side, *, ordered: bool, key: Sequence[str] = (), order: str = "") -> str | None:
-    """None if the rows are the same. `order` says how the actual rows were ordered."""
+def difference(expected: Side, actual: Side, key: Sequence[str], order: str | None) -> str | None:
+    """None if the rows are the same. If order matters, `order` says in words how the actual rows were read."""
     if expected.fingerprints == actual.fingerprints:
         return None
     extra, extra_at, repeats = _surplus(actual.fingerprints, expected.fingerprints)
     missing = extra + len(expected.fingerprints) - len(actual.fingerprints)
     if not extra and not missing:
-        return _out_of_order(expected, actual, order) if ordered else None
+        return _out_of_order(expected, actual, order) if order else None
     missing_at = _surplus(expected.fingerprints, actual.fingerprints)[1] if missing else []
     lost = expected.samples(missing_at) if missing else []
     found = actual.samples(extra_at) if extra else []
@@ -70,7 +69,7 @@ def difference(expected: Side, actual: Side, *, ordered: bool, key: Sequence[str
 
 
 def _surplus(these: Sequence[int], those: Sequence[int]) -> tuple[int, list[int], set[int]]:
-    """How many of `these` have no partner in `those`, where the first stand, and which of these repeat a partnered one."""
+    """How many of `these` have no partner in `those`, where the first stand, and which of them are duplicates."""
     partners = Counter(those)
     count, first, repeats = 0, [], set()
     for position, fingerprint in enumerate(these):
@@ -121,8 +120,7 @@ def _changed(old: Sample, new: Sample, key: Sequence[str]) -> list[str]:
     lines = [f"  ~ changed{_at(old)}: {_row(same, _WIDTH // 2)}".rstrip(": ")]
     for name in names[:_CELLS]:
         before, after = old.values.get(name, _Absent()), new.values.get(name, _Absent())
-        start = max(0, len(commonprefix([plain(before), plain(after)])) - 30)
-        start *= max(len(plain(before)), len(plain(after))) > 60
+        start = _window(plain(before), plain(after))
         left, right = shown(before, start=start), shown(after, start=start)
         if left == right:
             left, right = f"{left} ({type(before).__name__})", f"{right} ({type(after).__name__})"
@@ -130,6 +128,13 @@ def _changed(old: Sample, new: Sample, key: Sequence[str]) -> list[str]:
     if len(names) > _CELLS:
         lines[-1] += f" (and {len(names) - _CELLS} more columns)"
     return lines
+
+
+def _window(before: str, after: str) -> int:
+    """From where to show two texts, so that their first difference is in view."""
+    alike = next((index for index, (a, b) in enumerate(zip(before, after, strict=False)) if a != b), None)
+    alike = min(len(before), len(after)) if alike is None else alike
+    return alike - 30 if alike >= 50 else 0
 
 
 def _out_of_order(expected: Side, actual: Side, order: str) -> str:

@@ -27,7 +27,7 @@ class MockMongo(Mongo):
 
     def __init__(self, name: str, server: Server, settings: Settings, timeline: Timeline) -> None:
         super().__init__(name, server, settings, timeline)
-        self._store = ServerStore()
+        self._store = ServerStore()  # type: ignore[no-untyped-call]
         self._by_login[f"{server.login}:{server.password}"] = self
         _install()
 
@@ -71,7 +71,7 @@ def _install() -> None:
         mock = MockMongo.client_for(*args, **options)
         return object.__new__(cls) if mock is None else mock
 
-    MongoClient.__new__ = staticmethod(new)  # type: ignore[assignment]
+    MongoClient.__new__ = staticmethod(new)  # type: ignore[method-assign]
     for name in "add_update", "add_replace":
         setattr(BulkOperationBuilder, name, _without_sort(getattr(BulkOperationBuilder, name)))
 

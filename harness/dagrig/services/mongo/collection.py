@@ -54,13 +54,12 @@ class CollectionRows(Rows):
             ignore.append("_id")
         paths = [[name] for name in ignore] + [name.split(".") for name in ignore if "." in name]
 
-        def trimmed(document: Any) -> Document:
+        def trimmed(document: Document) -> Document:
             for path in paths:
                 document = _without(document, path)
-            # CSV cannot tell a null field from an absent one.
-            return (
-                {name: value for name, value in document.items() if value is not None} if expected.is_csv else document
-            )  # type: ignore[no-any-return]
+            if expected.is_csv:  # which cannot tell a null field from an absent one
+                return {name: value for name, value in document.items() if value is not None}
+            return document
 
         def wanted() -> Iterator[tuple[str, Document]]:
             converters = _converters(fields, expected) if expected.is_csv else {}
@@ -71,10 +70,11 @@ class CollectionRows(Rows):
             return (("", trimmed(document)) for document in self)
 
         key = () if "_id" in ignore else ("_id",)
-        found = difference(_side(wanted), _side(held), ordered=ordered, key=key, order="in order of insertion")
+        found = difference(_side(wanted), _side(held), key, "in order of insertion" if ordered else None)
         name, names = self._open().full_name, self._names()
         if found and name not in names:
-            found += f"\nThere is no collection {name}.{suggest(name, names) or ' There are: ' + (', '.join(names) or 'none')}"
+            hint = suggest(name, names) or f" There are: {', '.join(names[:20]) or 'none'}."
+            found += f"\nThere is no collection {name}.{hint}"
         return found
 
 

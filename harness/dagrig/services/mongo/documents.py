@@ -40,7 +40,7 @@ def documents(source: Source, known: Sequence[str] = ()) -> Iterator[tuple[int, 
             raise DagrigError(f"types= is for CSV files, and {source.label} has types of its own. Remove it.")
         yield from source.records(json_util.object_hook)
         return
-    with source.csv([*known, *(name for name in options.types if not find(name, known))]) as reader:
+    with source.csv(known) as reader:
         names = reader.names
         typed = []
         for name, kind in options.types.items():
@@ -60,7 +60,7 @@ def documents(source: Source, known: Sequence[str] = ()) -> Iterator[tuple[int, 
             yield line, document
 
 
-def converter(kind: Callable[[str], Any], options: Options) -> Convert:
+def converter(kind: Any, options: Options) -> Convert:
     """Python's own int("1_000") and bool("false") are too lenient, and datetime takes no text."""
     if kind in (int, Int64):
         return lambda text: kind(cells.whole_number(text, options))

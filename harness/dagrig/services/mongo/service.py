@@ -86,7 +86,7 @@ class Mongo(Service):
         self._drop_accounts(self._accounts() - accounts)
 
     def _connection(self, fields: Mapping[str, Any]) -> dict[str, Any]:
-        """A driver looks for the login in the URL's database, or in admin if the URL has none, so it is made in both."""
+        """A driver seeks the login in the URL's database, or in admin if there is none, so it is made in both."""
         database = fields.get("schema") or self._database
         login = fields.get("login") or self.server.login
         password = (login != self.server.login and fields.get("password")) or self.server.password

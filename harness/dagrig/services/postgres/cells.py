@@ -44,7 +44,9 @@ def _money(text: str, options: Options) -> str:
 
 _MOMENT = rf"{cells.DATE}(?:[ T]{cells.TIME})?|-?infinity"
 # For each type: the text that needs no attention, and what makes any other text so, or raises ValueError.
-_RULES: dict[str, tuple[str, Callable[[str, Options], str]]] = {
+_Rule = tuple[str, Callable[[str, Options], str] | None]
+_AS_WRITTEN: _Rule = ("", None)
+_RULES: dict[str, _Rule] = {
     **dict.fromkeys(INTEGERS, ("-?[0-9]+", cells.whole_number)),
     **dict.fromkeys(("numeric", "real", "double precision"), (cells.NUMBER, cells.number)),
     "money": ("-?[0-9]+", _money),
@@ -61,7 +63,7 @@ class CellRule:
         self.column = column
         self._options = options
         self._is_text = column.is_text
-        plain, self._rewrite = _RULES.get(column.type, ("", None))
+        plain, self._rewrite = _RULES.get(column.type, _AS_WRITTEN)
         if options.date_format if cells.DATE in plain else options.decimal != ".":
             plain = "(?!)"
         self._plain = re.compile(plain)

@@ -82,7 +82,7 @@ class Cleaner:
         """Drops every schema, surveys what is left, and gives the database a new public schema, or undoes it all."""
         with self._cluster.sessions.open(administrative=True) as session:
             schemas = session.value(
-                "SELECT array_agg(nspname) FROM pg_namespace WHERE nspname !~ '^pg_' AND nspname <> 'information_schema'"
+                "SELECT array_agg(nspname) FROM pg_namespace WHERE nspname !~ '^(pg_|information_schema$)'"
             )
             session.run("BEGIN" + (f"; DROP SCHEMA {listed(schemas)} CASCADE" if schemas else ""))
             traces = session.run(self._survey)
@@ -105,7 +105,7 @@ class Cleaner:
 
 
 def _end_sessions(session: Session) -> None:
-    """Ours too. Left to find one that is still leaving, Postgres would sleep a tenth of a second before it looked again."""
+    """Ours too. On finding one that is still leaving, Postgres would sleep a tenth of a second."""
     others = "FROM pg_stat_activity WHERE datname <> current_database()"
     while session.run(f"SELECT pg_terminate_backend(pid) {others}"):
         pass

@@ -5,12 +5,10 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from dagrig.backends.server import Server
 from dagrig.data.columns import Column, folded
 from dagrig.data.files import find_file, open_bytes
 from dagrig.data.reader import RowSource, Source
@@ -91,7 +89,7 @@ class Database:
             return table
         raise DagrigError(f"The database {self.name!r} has no table {name!r}.{self._hint(session, name)}")
 
-    def elsewhere(self, name: str, lead: str = " ") -> str:
+    def elsewhere(self, name: str) -> str:
         """A sentence on another database that has a table of this name, or nothing."""
         for database in self._cluster.databases():
             if database != self.name:
@@ -99,7 +97,7 @@ class Database:
                     table = catalog.find_table(session, name)
                 if table:
                     call = f"rig.postgres.database({database!r}).table({name!r})"
-                    return f"{lead}The database {database!r} has a table of that name: use {call}."
+                    return f" The database {database!r} has a table of that name: use {call}."
         return ""
 
     def _hint(self, session: Session, name: str) -> str:
@@ -126,7 +124,7 @@ class Database:
                         stack.close()
                         other = Database(self._cluster, connect[1] or connect[2], self.root)
                         session = stack.enter_context(other.session())
-                    elif want_rows and statement is script[-1]:
+                    elif want_rows and statement is script[-1] and not statement.is_command:
                         rows = session.dicts(statement.text)
                     else:
                         self._run_statement(session, statement)
@@ -142,7 +140,7 @@ class Database:
         return rows
 
     def _run_statement(self, session: Session, statement: Statement) -> None:
-        if statement.words.startswith("\\"):
+        if statement.is_command:
             if not statement.words.startswith(("\\restrict", "\\unrestrict", "\\set on_error_stop", "\\echo")):
                 raise DagrigError("this is a command of psql, not SQL. Remove it; for \\copy, use load().")
         elif statement.data is not None:

@@ -14,6 +14,7 @@ from dagrig.services.postgres.cells import CellRule
 from dagrig.services.postgres.sessions import ServerError, Session
 from dagrig.services.postgres.sql import listed, literal
 
+_Convert = Callable[[Any], str | None]
 _BLOCK = 1 << 16
 _CONTEXT = re.compile(r"^COPY .*?, line (\d+)(?:, column (.*?): )?", re.MULTILINE)
 
@@ -112,9 +113,7 @@ class Feed:
             ]
             self._send(session, target, list(rules.values()), ",", "\n", (line for _, line in lines), lines)
 
-    def _line(
-        self, number: int, names: list[str], converters: list[Callable[[Any], str | None]], row: list[Any], mark: str
-    ) -> str:
+    def _line(self, number: int, names: list[str], converters: Sequence[_Convert], row: list[Any], mark: str) -> str:
         parts: list[str] = []
         try:
             for convert, cell in zip(converters, row, strict=True):

@@ -8,8 +8,10 @@ from dagrig.data.columns import Column, Definition, find
 from dagrig.data.diff import Sample, Side, difference
 from dagrig.data.reader import Source
 from dagrig.data.rows import Misfit
+from dagrig.services.postgres.catalog import Table
 from dagrig.services.postgres.cells import INTEGERS, JSON
 from dagrig.services.postgres.feed import Feed, Unfit
+from dagrig.services.postgres.ordering import Order, could_be_inserted
 from dagrig.services.postgres.sessions import Session
 from dagrig.services.postgres.sql import literal, quoted
 
@@ -28,43 +30,42 @@ _UNLIMITED = {"character": "bpchar", "character[]": "bpchar[]", "bit": "varbit",
 
 
 def table_difference(
-    session: Session, name: str, relation: str, table: Definition, source: Source, ignore: list[str], order: str | None
+    session: Session, table: Table, definition: Definition, source: Source, ignore: list[str], order: Order | None
 ) -> str | None:
-    """`relation` is what to select from. If `order` says in words how it is ordered, order matters."""
-    feed = Feed(source, table.names)
-    ignored = {find(word, table.names) for word in ignore}
-    compared = [column for column in table.columns if column.name not in ignored]
+    """With no `order`, order does not matter."""
+    feed = Feed(source, definition.names)
+    ignored = {find(name, definition.names) for name in ignore}
+    compared = [column for column in definition.columns if column.name not in ignored]
     absent = [column.name for column in compared if column.name not in feed.names]
-    staged = {column.name: _staged(column) for column in compared}
-    # An ignored column is still read, as text, under a name that no compared one has.
-    fed = [staged.get(word) or Column(f"ignored by dagrig {index}") for index, word in enumerate(feed.names)]
-    staged |= {column.name: column for column in fed}
-    layout = ", ".join(f"{quoted(word)} {_UNLIMITED.get(column.type, column.type)}" for word, column in staged.items())
-    session.run(
-        "BEGIN ISOLATION LEVEL REPEATABLE READ, READ WRITE; SET LOCAL max_parallel_workers_per_gather = 0; "
-        f"CREATE TEMPORARY TABLE {_STAGE} ({layout})"
-    )
+    session.run("BEGIN ISOLATION LEVEL REPEATABLE READ, READ WRITE; SET LOCAL max_parallel_workers_per_gather = 0")
     try:
-        feed.check_names(name, ignore)
-        feed.copy(session, _STAGE, fed)
+        feed.check_names(str(table), ignore)
+        staged = _stage(session, feed, compared)
     except Unfit as error:
         raise Misfit(str(error)) from None
-
-    def places(positions: list[int]) -> list[str]:
-        return [source.place(number) for number in feed.numbers(positions)]
-
-    expected = _side(session, _STAGE, [staged[column.name] for column in compared], places)
+    expected = _side(session, _STAGE, staged, lambda positions: list(map(source.place, feed.numbers(positions))))
+    relation = f"({order.query})" if order else table.sql
     actual = _side(session, relation, compared, lambda positions: [""] * len(positions))
-    key = (
-        table.primary_key if ignored.isdisjoint(table.primary_key) and set(absent).isdisjoint(table.primary_key) else ()
-    )
-    found = difference(expected, actual, ordered=order is not None, key=key, order=order or "")
+    if order and order.pages and expected.fingerprints != actual.fingerprints:
+        statements = [sizes for (sizes,) in session.run(order.pages)]
+        order = None if could_be_inserted(expected.fingerprints, actual.fingerprints, statements) else order
+    key = definition.primary_key if ignored.union(absent).isdisjoint(definition.primary_key) else ()
+    found = difference(expected, actual, key, order and order.words)
     session.run("ROLLBACK")
     if found and absent and feed.names:
-        found += (
-            f"\nThe source has no {', '.join(absent)}, so NULL was expected there. To skip, pass ignore={absent!r}."
-        )
+        found += f"\nThe source lacks {', '.join(absent)}, so NULL was expected. To skip, pass ignore={absent!r}."
     return found
+
+
+def _stage(session: Session, feed: Feed, compared: list[Column]) -> list[Column]:
+    """Copies the source into a temporary table, and returns that table's counterparts of the compared columns."""
+    staged = {column.name: _staged(column) for column in compared}
+    # An ignored column is still read, as text, under a name that no compared one has.
+    fed = [staged.get(name) or Column(f"ignored by dagrig {index}") for index, name in enumerate(feed.names)]
+    types = {column.name: _UNLIMITED.get(column.type, column.type) for column in (*staged.values(), *fed)}
+    session.run(f"CREATE TEMPORARY TABLE {_STAGE} ({', '.join(f'{quoted(name)} {types[name]}' for name in types)})")
+    feed.copy(session, _STAGE, fed)
+    return list(staged.values())
 
 
 def _staged(column: Column) -> Column:

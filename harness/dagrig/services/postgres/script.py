@@ -28,6 +28,11 @@ class Statement:
     data: str | None = None  # the lines after COPY ... FROM stdin
 
     @property
+    def is_command(self) -> bool:
+        """Of psql."""
+        return self.text.startswith("\\")
+
+    @property
     def needs_autocommit(self) -> bool:
         return bool(_NOT_IN_TRANSACTION.match(self.words))
 

@@ -6,16 +6,16 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from dagrig.data.columns import Definition, find
+from dagrig.data.columns import Definition
 from dagrig.data.dataset import Dataset, TextRow
 from dagrig.data.reader import Source
 from dagrig.data.rows import Row, Rows
-from dagrig.errors import DagrigError, suggest
 from dagrig.services.postgres import catalog
 from dagrig.services.postgres.catalog import Table
 from dagrig.services.postgres.matching import table_difference
+from dagrig.services.postgres.ordering import order_of
 from dagrig.services.postgres.sessions import Session, Sessions
-from dagrig.services.postgres.sql import listed, quoted
+from dagrig.services.postgres.sql import quoted
 
 if TYPE_CHECKING:
     from dagrig.services.postgres.database import Database
@@ -44,35 +44,22 @@ class TableRows(Rows):
 
     @property
     def _identity(self) -> object:
-        return self._database.url, self.name
+        return self._database.url, self.name, self._order_by
 
     def _read(self, start: int, limit: int | None = None) -> Iterator[Row]:
         with self._database.session() as session:
             table = self._database.locate(session, self.name)
-            query, _ = self._ordered(session, table, catalog.definition(session, table))
+            query = order_of(session, table, catalog.definition(session, table), self._order_by).query
             yield from _stream(session, f"{query} OFFSET {start} LIMIT {'ALL' if limit is None else limit}")
 
     def _difference(self, expected: Source, ordered: bool, ignore: list[str]) -> str | None:
         with self._database.session() as session:
             table = self._database.locate(session, self.name)
             definition = catalog.definition(session, table)
-            query, order = self._ordered(session, table, definition) if ordered else (f"TABLE {table.sql}", None)
-            found = table_difference(session, self.name, f"({query})", definition, expected, ignore, order)
+            order = order_of(session, table, definition, self._order_by) if ordered else None
+            found = table_difference(session, table, definition, expected, ignore, order)
             empty = found and not session.run(f"SELECT FROM {table.sql} LIMIT 1")
-        return f"{found}{self._database.elsewhere(self.name, lead=chr(10))}" if empty else found
-
-    def _ordered(self, session: Session, table: Table, definition: Definition) -> tuple[str, str]:
-        """The query for all rows, and its order in words."""
-        query = f"SELECT * FROM {table.sql}"
-        for name in self._order_by:
-            if not find(name, definition.names):
-                raise DagrigError(f"{self.name} has no column {name!r} to order by.{suggest(name, definition.names)}")
-        chosen = [find(name, definition.names) or name for name in self._order_by]
-        if names := chosen or definition.primary_key or list(catalog.sequences(session, table))[:1]:
-            return f"{query} ORDER BY {listed(names)}", f"in order of {', '.join(names)}"
-        if table.kind in "rp":  # a later row may fill a gap in an earlier page, so go by statement first
-            query += " ORDER BY xmin::text::bigint, cmin::text::bigint, ctid"
-        return query, "as stored, which Postgres need not keep: to name an order, pass order_by= to table()"
+        return f"{found}\n{self._database.elsewhere(self.name).strip()}".strip() if empty else found
 
 
 def datasets(sessions: Sessions, database: str) -> list[Dataset]:
@@ -86,7 +73,7 @@ def datasets(sessions: Sessions, database: str) -> list[Dataset]:
                     "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute "
                     f"WHERE attrelid = {table.oid} AND attnum > 0 AND NOT attisdropped ORDER BY attnum"
                 )
-                columns = {name: type_ for name, type_ in types}  # noqa: C416
+                columns = {row[0]: row[1] for row in types}
                 rows = partial(_as_text, sessions, database, table, list(columns))
                 key = catalog.definition(session, table).primary_key
                 found.append(Dataset("table", f"{database}.{table}", columns, key, rows))

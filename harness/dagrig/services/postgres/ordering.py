@@ -1,0 +1,64 @@
+"""The order of a table's rows."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dagrig.data.columns import Definition, find
+from dagrig.errors import DagrigError, suggest
+from dagrig.services.postgres import catalog
+from dagrig.services.postgres.sessions import Session
+from dagrig.services.postgres.sql import listed
+
+_STATEMENT = "xmin::text::bigint, cmin::text::bigint"
+
+
+@dataclass(frozen=True)
+class Order:
+    query: str  # for all rows
+    words: str
+    pages: str = ""  # for an order of insertion: the query for how many rows each statement put in each page
+
+
+def order_of(session: Session, table: catalog.Table, definition: Definition, order_by: list[str]) -> Order:
+    """By the columns named, or the primary key, or a serial column, or else as inserted."""
+    for name in order_by:
+        if not find(name, definition.names):
+            raise DagrigError(f"{table} has no column {name!r} to order by.{suggest(name, definition.names)}")
+    chosen = [find(name, definition.names) or name for name in order_by]
+    query = f"SELECT * FROM {table.sql}"
+    if names := chosen or definition.primary_key or list(catalog.sequences(session, table))[:1]:
+        return Order(f"{query} ORDER BY {listed(names)}", f"in order of {', '.join(names)}")
+    remedy = "; for another order, pass order_by= to table()"
+    if table.kind != "r":
+        return Order(query, f"as SELECT gives them{remedy}")
+    pages = f"""SELECT array_agg(size ORDER BY page) FROM (
+        SELECT {_STATEMENT}, (ctid::text::point)[0] AS page, count(*) AS size FROM {table.sql} GROUP BY 1, 2, 3
+    ) AS pages GROUP BY pages.xmin, pages.cmin ORDER BY pages.xmin, pages.cmin"""
+    return Order(f"{query} ORDER BY {_STATEMENT}, ctid", f"in order of insertion{remedy}", pages)
+
+
+def could_be_inserted(expected: Sequence[int], stored: Sequence[int], statements: list[list[int]]) -> bool:
+    """Whether inserting the `expected` hashes in order could have left them as `stored`.
+
+    Within a statement, Postgres may put a short row into a gap in an earlier page. What it keeps is the order inside
+    each page, and the order in which pages are begun.
+    """
+    if len(expected) != len(stored):
+        return False
+    wanted, start = iter(expected), 0
+    for sizes in statements:
+        unbegun = iter(sizes)
+        awaiting: defaultdict[int, list[range]] = defaultdict(list)  # the rest of each begun page, by its next row
+        for _ in range(sum(sizes)):
+            row = next(wanted)
+            if pages := awaiting.pop(row, None):
+                page = pages.pop()
+                awaiting.update({row: pages} if pages else {})
+            elif (size := next(unbegun, 0)) and stored[start] == row:
+                page, start = range(start, start + size), start + size
+            else:
+                return False
+            if rest := page[1:]:
+                awaiting[stored[rest[0]]].append(rest)
+    return True

@@ -1,0 +1,180 @@
+import dataclasses
+import math
+from datetime import UTC, date, datetime, timedelta, timezone
+from decimal import Decimal
+
+import pytest
+from bson import Decimal128, Int64, ObjectId
+from pymongo import MongoClient, ReplaceOne
+from pymongo.errors import DuplicateKeyError, OperationFailure
+
+from dagrig.backends.server import Server
+from dagrig.errors import DagrigError
+from dagrig.services.mongo_mock import MockMongo
+
+
+@pytest.fixture(params=["real", "mock"])
+def mongo(request, rig):
+    real = rig.mongo
+    if request.param == "real":
+        return real
+    return MockMongo("mongo", Server("mongo"), dataclasses.replace(real.settings, mongo_mock=True), real.timeline)
+
+
+def held(mongo, name="db.c"):
+    return [{key: value for key, value in row.items() if key != "_id"} for row in mongo.collection(name)]
+
+
+def failure(rows, *args, **options):
+    with pytest.raises(AssertionError) as caught:
+        rows.assert_matches(*args, **options)
+    return str(caught.value)
+
+
+def test_csv_fields_stay_text_unless_typed(mongo):
+    content = 'code;n;ok;day;price;note\n010;7;FALSE;2025-01-02;1,5;""\n020;;;;;\n'
+    types = {"N": int, "ok": bool, "day": date, "price": Decimal}
+    mongo.load("db.c", content, types=types, decimal=",")
+    assert held(mongo) == [
+        {"code": "010", "n": 7, "ok": False, "day": datetime(2025, 1, 2), "price": Decimal128("1.5"), "note": ""},
+        {"code": "020", "n": None, "ok": None, "day": None, "price": None, "note": None},
+    ]
+    mongo.collection("db.c").assert_matches(content, decimal=",")
+
+
+def test_extended_json(mongo, tmp_path):
+    file = tmp_path / "docs.jsonl"
+    file.write_text('{"_id": {"$oid": "' + "a" * 24 + '"}, "at": {"$date": "2025-01-01T09:00:00+09:00"}}\n')
+    mongo.load("db.c", file)
+    assert mongo.collection("db.c") == [{"_id": ObjectId("a" * 24), "at": datetime(2025, 1, 1)}]
+    mongo.collection("db.c").assert_matches(file)
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "message"),
+    [
+        ([{"_id": 2}, {"_id": 1}, {"_id": 3}], {}, "item 1: E11000"),
+        ([{"big": "x" * 3_000_000}, {"n": 2**70}], {}, "item 1: MongoDB cannot store"),
+        ("n\n1\n1_000\n", {"types": {"n": int}}, r'line 3, column 1 \("n"\): .*not a number'),
+        ("d\n01/02/2025\n", {"types": {"d": datetime}}, "line 2.*date_format="),
+        ("price\n1\n", {"types": {"prize": int}}, "Did you mean 'price'"),
+        ('{"a": 1}\n{"a": {"$oid": "x"}}\n', {}, "line 2"),
+    ],
+)
+def test_a_failed_load_adds_nothing_and_takes_nothing(mongo, source, options, message):
+    mongo.load("db.c", [{"_id": 1}])
+    with pytest.raises(DagrigError, match=message):
+        mongo.load("db.c", source, **options)
+    assert mongo.collection("db.c") == [{"_id": 1}]
+
+
+def test_documents_are_compared_by_value(mongo):
+    at = datetime(2025, 1, 1, 0, 0, 0, 123456, tzinfo=UTC)
+    stored = {"n": Int64(-1), "x": math.nan, "at": at, "sub": {"a": 1, "b": [True, ""]}, "none": None}
+    mongo.load("db.c", [stored])
+    assert "_id" not in stored
+    rows = mongo.collection("db.c")
+    seoul = at.astimezone(timezone(timedelta(hours=9)))
+    rows.assert_matches([stored | {"n": -1.0, "at": seoul, "sub": {"b": (True, ""), "a": Decimal("1.0")}}])
+    rows.assert_matches([stored | {"sub": {"a": 1}, "x": 0}], ignore=["sub.b", "x"])
+    for change in {"n": -2}, {"n": "-1"}, {"x": None}, {"none": ""}, {"sub": {"a": 1, "b": [1, ""]}}, {"more": None}:
+        assert f"{next(iter(change))}: expected" in failure(rows, [stored | change])
+
+
+def test_a_number_does_not_match_text_that_it_would_damage(mongo):
+    mongo.load("db.c", [{"code": 10}])
+    mongo.collection("db.c").assert_matches("code\n10\n")
+    assert 'expected "010", found 10' in failure(mongo.collection("db.c"), "code\n010\n")
+    assert 'expected "10", found 10' in failure(mongo.collection("db.c"), "code\n10\n", types={"code": str})
+
+
+def test_duplicates_order_and_misnamed_collections(mongo):
+    mongo.load("db.counts", [{"a": 2}, {"a": 1}, {"a": 1}])
+    rows = mongo.collection("db.counts")
+    assert (len(rows), rows[-1]["a"], rows["a"]) == (3, 1, [2, 1, 1])
+    assert "extra (a duplicate): a=1" in failure(rows, [{"a": 1}, {"a": 2}])
+    assert "another order" in failure(rows, [{"a": 1}, {"a": 1}, {"a": 2}], ordered=True)
+    assert "Did you mean 'db.counts'" in failure(mongo.collection("db.count"), [{"a": 1}])
+    with pytest.raises(DagrigError, match="not a name"):
+        mongo.collection("a b.c")
+
+
+def test_checkpoint_and_reset(mongo):
+    mongo.load("db.c", [{"a": 1}])
+    mongo.client.db.c.create_index("a", unique=True)
+    restore = mongo.checkpoint()
+    for spoil in mongo.client.db.c.drop, lambda: mongo.client.db.c.update_one({}, {"$set": {"a": 2}}):
+        spoil()
+        mongo.load("other.c", [{}])
+        restore()
+        assert [dataset.name for dataset in mongo.datasets()] == ["db.c"]
+        with pytest.raises(DuplicateKeyError):
+            mongo.client.db.c.insert_one({"a": 1})
+    assert next(next(mongo.datasets()).rows())["a"] == '{"$numberInt": "1"}'
+    mongo.client.admin.stray.insert_one({})
+    mongo.client.close()
+    mongo.reset()
+    assert list(mongo.datasets()) == []
+
+
+def test_a_client_of_the_url_sees_the_same_data(mongo):
+    with MongoClient(mongo.url) as client:
+        client.get_database().c.bulk_write([ReplaceOne({"a": 1}, {"a": 1}, upsert=True)])
+    assert held(mongo, "c") == [{"a": 1}]
+
+
+def test_views_and_options_survive_a_checkpoint(rig):
+    database = rig.mongo.client.db
+    database.create_collection("c", capped=True, size=4096).insert_one({"a": 1})
+    database.create_collection("v", viewOn="c", pipeline=[])
+    restore = rig.mongo.checkpoint()
+    rig.mongo.client.drop_database("db")
+    restore()
+    assert database.c.options()["capped"]
+    assert held(rig.mongo, "db.v") == [{"a": 1}]
+
+
+@pytest.mark.parametrize("path", ["", "shop"])
+def test_a_named_login_works_until_the_reset(rig, path):
+    own = rig.mongo.connection(login="shop", password="pw", schema="shop")
+    url = f"mongodb://shop:pw@{own['host']}:{own['port']}/{path}"
+    with MongoClient(url) as client:
+        client.anywhere.c.insert_one({})
+    rig.mongo.reset()
+    with MongoClient(url) as client, pytest.raises(OperationFailure, match="Authentication failed"):
+        client.anywhere.c.find_one()
+
+
+def test_the_mock_is_behind_hooks_and_clients_imported_early(project):
+    project.write(
+        {
+            "pyproject.toml": '[tool.dagrig.hosts]\n"127.0.0.1:27017" = "mongo"\n',
+            "dags/a.py": """
+                from airflow.decorators import dag, task
+                from airflow.providers.mongo.hooks.mongo import MongoHook
+                from pymongo import MongoClient
+
+                @dag
+                def a():
+                    @task
+                    def write():
+                        MongoClient("127.0.0.1", 27017).test.c.insert_one({"via": "client"})
+                        MongoHook().replace_many("c", [{"_id": 1, "via": "hook"}], upsert=True)
+
+                    write()
+
+                a()
+            """,
+            "test_a.py": """
+                import pytest
+                from pymongo import MongoClient
+
+                @pytest.mark.parametrize("attempt", [1, 2])
+                def test_a(rig, attempt):
+                    rig.run("a")
+                    rig.mongo.collection("test.c").assert_matches([{"via": "client"}, {"via": "hook"}])
+                    assert type(MongoClient(rig.mongo.url)).__module__.startswith("mongomock")
+            """,
+        }
+    )
+    project.pytest("--dagrig-mongo=mock").assert_outcomes(passed=2)

@@ -1,0 +1,140 @@
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+import pytest
+from pg8000.native import Connection, DatabaseError, InterfaceError
+
+from dagrig.services.postgres import Postgres
+
+STATE = """SELECT
+    ARRAY(SELECT datname || datdba::regrole || coalesce(datacl::text, '') FROM pg_database
+        WHERE NOT datistemplate AND datallowconn ORDER BY 1) AS databases,
+    ARRAY(SELECT rolname || rolsuper FROM pg_roles ORDER BY 1) AS roles,
+    ARRAY(SELECT nspname || nspowner::regrole || coalesce(nspacl::text, '') FROM pg_namespace
+        WHERE nspname !~ '^pg_' ORDER BY 1) AS schemas,
+    ARRAY(SELECT relname FROM pg_class WHERE oid >= 16384 ORDER BY 1) AS relations,
+    ARRAY(SELECT extname FROM pg_extension ORDER BY 1) AS extensions,
+    (SELECT count(*) FROM pg_auth_members) AS memberships,
+    (SELECT count(*) FROM pg_proc) AS functions,
+    (SELECT count(*) FROM pg_largeobject_metadata) AS large_objects,
+    (SELECT count(*) FROM pg_default_acl) AS default_privileges,
+    (SELECT count(*) FROM pg_prepared_xacts) AS prepared,
+    current_setting('work_mem') AS work_mem, current_setting('search_path') AS search_path"""
+MESSES = {
+    "tables": "CREATE SCHEMA s; CREATE TABLE s.t (id serial); CREATE SEQUENCE q; CREATE VIEW v AS TABLE s.t",
+    "public schema": "DROP SCHEMA public",
+    "extensions": "CREATE EXTENSION hstore; DROP EXTENSION plpgsql",
+    "outside schemas": """SELECT lo_create(0); ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC;
+        CREATE FUNCTION pg_catalog.one() RETURNS int LANGUAGE sql AS 'SELECT 1'""",
+    "databases and roles": """CREATE ROLE r; CREATE DATABASE d OWNER r IS_TEMPLATE true; GRANT pg_monitor TO r, postgres;
+        GRANT ALL ON DATABASE postgres TO r; CREATE TABLE t (); ALTER TABLE t OWNER TO r""",
+    "settings": """ALTER SYSTEM SET work_mem = '7MB'; SELECT pg_reload_conf();
+        ALTER ROLE dagrig SET search_path = a, "B"; ALTER DATABASE postgres SET default_transaction_read_only = on""",
+    "prepared": "CREATE TABLE t (); BEGIN; LOCK t; PREPARE TRANSACTION 'left'",
+}
+
+
+@pytest.fixture
+def pg(rig):
+    return rig.postgres
+
+
+def connect(service, **fields):
+    own = service.connection(**fields)
+    return Connection(own["login"], own["host"], own["schema"], own["port"], own["password"])
+
+
+@pytest.mark.parametrize("mess", MESSES)
+def test_reset_leaves_the_server_as_new(pg, mess):
+    new = pg.query(STATE)
+    pg.execute(MESSES[mess])
+    assert pg.query(STATE) != new
+    pg.reset()
+    assert pg.query(STATE) == new
+    pg.execute("CREATE TABLE t (id serial)")
+
+
+def test_reset_ends_an_open_transaction_and_restores_a_changed_password(pg):
+    client = connect(pg, login="postgres", password="changed")
+    client.run("CREATE TABLE t (); CREATE TEMP TABLE scratch ()")
+    client.run("BEGIN; LOCK t")
+    pg.reset()
+    assert pg.query(STATE)[0]["relations"] == []
+    with pytest.raises(DatabaseError, match="password"):
+        Connection("postgres", pg.address[0], port=pg.address[1], password="changed")
+
+
+def test_a_server_that_another_process_left_dirty_is_cleaned(pg):
+    new = pg.query(STATE)
+    pg.execute("CREATE TABLE t (); CREATE ROLE r")
+    assert Postgres(pg.name, pg.server, pg.settings, pg.timeline).query(STATE) == new
+
+
+def test_a_checkpoint_can_be_restored_again_and_again(pg):
+    pg.execute("CREATE TABLE t (id serial); INSERT INTO t DEFAULT VALUES; CREATE ROLE r")
+    pg.execute("GRANT CREATE ON DATABASE postgres TO r; ALTER DATABASE postgres SET search_path = public, x")
+    pg.database("shop").load("u", [{"a": "1"}])
+    state, restore = pg.query(STATE), pg.checkpoint()
+    for _ in range(2):
+        assert pg.query("INSERT INTO t DEFAULT VALUES RETURNING id") == [{"id": 2}]
+        connect(pg, login="later", password="x", schema="shop").run("DROP TABLE u")
+        pg.execute("CREATE DATABASE other; ALTER DATABASE postgres RESET ALL")
+        restore()
+        assert pg.query(STATE) == state
+        assert (pg.table("t"), pg.database("shop").table("u")) == ([{"id": 1}], [{"a": "1"}])
+
+
+def test_a_named_user_can_use_tables_seeded_before_and_after(pg):
+    pg.database("my shop").load("before", [{"a": "1"}])
+    client = connect(pg, login="it's me", password="p'w\\d", schema="my shop")
+    pg.database("my shop").load("after", [{"a": "2"}])
+    assert client.run("DELETE FROM before; TABLE after") == [["2"]]
+
+
+def test_a_role_that_the_test_made_keeps_its_privileges(pg):
+    pg.execute("CREATE ROLE reader; CREATE TABLE t (); GRANT SELECT ON t TO reader")
+    with pytest.raises(DatabaseError, match="permission denied"):
+        connect(pg, login="reader").run("DELETE FROM t")
+
+
+def test_a_password_without_a_login_is_a_wrong_one(pg):
+    with pytest.raises(DatabaseError, match="password"):
+        connect(pg, password="wrong")
+
+
+def test_a_runs_sessions_end_with_it_and_the_tests_stay(pg):
+    tests = connect(pg)
+    pg.before_run(datetime.now(UTC))
+    dags = connect(pg)
+    dags.run("BEGIN; CREATE TABLE t ()")
+    pg.after_run()
+    tests.run("CREATE TABLE t ()")
+    with pytest.raises((InterfaceError, DatabaseError)):
+        dags.run("COMMIT")
+
+
+def test_a_lock_wait_is_described_and_ended(pg):
+    pg.execute("CREATE TABLE t ()")
+    holder, waiter = connect(pg), connect(pg)
+    holder.run("BEGIN; LOCK t")
+    assert pg.blocked() == ""
+    with ThreadPoolExecutor() as threads:
+        waiting = threads.submit(waiter.run, "TRUNCATE t")
+        while not (description := pg.blocked()):
+            assert not waiting.done()
+        assert waiting.exception()
+    assert "waits for a relation lock, to run: TRUNCATE t" in description
+    assert "(idle in transaction) holds it. It last ran: BEGIN; LOCK t" in description
+
+
+def test_datasets_cover_every_database_as_the_server_renders_it(pg):
+    assert list(pg.datasets()) == []
+    pg.database("shop").execute(
+        """CREATE TABLE t (id int PRIMARY KEY, at timestamptz, ok bool, c char(2), note text) PARTITION BY HASH (id);
+        CREATE TABLE part PARTITION OF t FOR VALUES WITH (MODULUS 1, REMAINDER 0); CREATE VIEW v AS TABLE t;
+        INSERT INTO t VALUES (1, '2025-01-01 09:00+09', true, 'a', NULL);
+        ALTER DATABASE shop SET TimeZone = 'Asia/Seoul'; ALTER DATABASE shop SET DateStyle = German"""
+    )
+    (dataset,) = pg.datasets()
+    assert (dataset.name, dataset.key, dataset.columns["c"]) == ("shop.public.t", ("id",), "character(2)")
+    assert list(dataset.rows()) == [{"id": "1", "at": "2025-01-01 00:00:00+00", "ok": "t", "c": "a ", "note": None}]
