@@ -154,6 +154,16 @@ def test_a_route_leads_to_mongo_with_no_credentials(make_sandbox, stranger, host
     sandbox.raise_refusals()
 
 
+def test_a_route_leads_a_clusters_name_to_mongo(make_sandbox):
+    sandbox = make_sandbox(hosts={"cluster.atlas.localhost": "mongo"})
+
+    with sandbox.inside():
+        with_pymongo("mongodb+srv://cluster.atlas.localhost/?retryWrites=true", None)
+
+    assert len(sandbox.service("mongo").collection("test.items")) == 1
+    sandbox.raise_refusals()
+
+
 @pytest.mark.parametrize("client", [with_paramiko, with_asyncssh])
 def test_a_route_leads_to_sftp(sandbox, stranger, client):
     sandbox.route(f"localhost:{stranger.port}", Binding("sftp", {"login": "feed", "password": "secret"}))

@@ -150,6 +150,15 @@ def test_tasks_may_use_unix_sockets_of_their_own(sandbox):
     sandbox.raise_refusals()
 
 
+def test_a_write_that_only_the_fence_sees_is_named_too(sandbox, real, bash):
+    with sandbox.inside():
+        done = bash(f'NAME=new.csv; echo new > {real.parent}/"$NAME"', check=False)
+
+    refused = [f"{real.parent}/new.csv"] if fence.version() else []
+    assert [refusal.target for refusal in sandbox.take_refusals()] == refused
+    assert done.returncode == len(refused)
+
+
 def test_a_script_named_by_its_real_path(sandbox, root, bash):
     (root / "dags/run.sh").write_text("echo done > /opt/airflow/done.txt\n")
 

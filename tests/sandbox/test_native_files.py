@@ -1,7 +1,8 @@
-"""pyarrow and polars open files in C. They are too large to install in every environment."""
+"""These libraries open files in C. They are too large to install in every environment."""
 
 import importlib
 import os
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,18 @@ pytestmark = pytest.mark.slow
 
 # A library, how it writes one row to a path, and how it reads the rows.
 FORMATS = {
+    "duckdb sql": (
+        "duckdb",
+        lambda m, p: m.connect().execute(f"copy (select '/tmp/a' a) to '{p}' (format parquet)"),
+        lambda m, p: m.sql(f"from read_parquet(['{p}']) where length(a) = 6").fetchall(),
+    ),
+    "duckdb calls": ("duckdb", lambda m, p: m.sql("select 1 a").write_csv(p), lambda m, p: m.read_csv(p)),
+    "duckdb file": (
+        "duckdb",
+        lambda m, p: m.connect(p).execute("create table t as select 1").close(),
+        lambda m, p: m.connect(database=p, read_only=True).execute("from t").fetchall(),
+    ),
+    "lxml": ("lxml.etree", lambda m, p: Path(p).write_text("<a><b/></a>"), lambda m, p: m.parse(p).getroot()),
     "pandas parquet": ("pandas", lambda m, p: m.DataFrame({"a": [1]}).to_parquet(p), lambda m, p: m.read_parquet(p)),
     "pandas partitions": (
         "pandas",
@@ -42,3 +55,13 @@ def test_private_paths_work_and_others_are_refused(make_sandbox, root, library, 
             write(module, f"{root}/dags/out")
 
     assert (os.listdir(root / "data"), os.listdir(root / "dags")) == ([], ["etl.py"])
+
+
+def test_duckdb_still_finds_the_callers_tables(sandbox):
+    import duckdb
+
+    rows = table()
+
+    with sandbox.inside():
+        assert duckdb.sql("from rows").fetchall() == duckdb.connect().execute("from rows").fetchall() == [(1,)]
+    assert len(rows) == 1

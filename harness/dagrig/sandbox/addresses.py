@@ -20,7 +20,7 @@ from dagrig.services.pool import Pool
 
 Address = tuple[str, int]
 
-ALIAS = re.compile(r"[a-z0-9-]+\.dagrig\.localhost")
+_ALIAS = re.compile(r"[a-z0-9-]+\.dagrig\.localhost")
 _USUAL_PORTS = {"postgres": (5432,), "mongo": (27017,), "sftp": (22,), "http": (80, 443)}
 _THIS_MACHINE = ("localhost", LOOPBACK, "::1", "0.0.0.0", "::", "", f"::ffff:{LOOPBACK}")
 _ADDRESS = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.*-]+))(?::(\d{1,5}))?")
@@ -51,6 +51,15 @@ class Addresses:
         self.routes |= {(host, port): Binding(service) for port in (port, *_USUAL_PORTS[kind_of(service)])}
         return host
 
+    def aliases_with_port(self, text: str) -> set[str]:
+        """The servers' host names that the text uses together with their real ports."""
+        return {
+            host
+            for (host, port), binding in list(self.routes.items())
+            if _ALIAS.fullmatch(host) and (kind := kind_of(binding.service or "")) != "http"
+            if host in text and port not in _USUAL_PORTS[kind] and re.search(rf"\b{port}\b", text)
+        }
+
     def resolve(self, host: str, port: int) -> Address:
         """Where a connection that is being opened now goes."""
         name = canonical(host)
@@ -62,7 +71,7 @@ class Addresses:
             if server is None:
                 return host, port
             address = server.address
-            if (name, port) in self.routes and not ALIAS.fullmatch(name):
+            if (name, port) in self.routes and not _ALIAS.fullmatch(name):
                 address = server.route(**self.routes[name, port].fields)
             if address == server.address and (name, port) == server.fixed_address:
                 address = name, port

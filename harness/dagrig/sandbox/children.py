@@ -14,10 +14,9 @@ import psutil
 
 from dagrig.errors import DagrigError
 from dagrig.sandbox import layout
-from dagrig.sandbox.addresses import ALIAS
 from dagrig.sandbox.commands import SHELLS, Commands
 from dagrig.sandbox.gateway import Gateway
-from dagrig.sandbox.hooks import libpq, libraries
+from dagrig.sandbox.hooks import libpq, libraries, native_files
 from dagrig.sandbox.hooks.child import PROGRAM_FOLDERS, TICKET
 from dagrig.sandbox.hooks.disk import DEVICES, WRITABLE
 from dagrig.sandbox.hooks.sockets import LOOPBACK
@@ -33,7 +32,7 @@ _UNHELD = (
     "gcloud gsutil bq sendmail mail mailx"
 )
 _NETWORK_PROGRAMS = (*libpq.PROGRAMS, *_UNHELD.split())
-_NOT_HOSTS = {name.lower() for name in (*_NETWORK_PROGRAMS, *libraries.UNHELD, "pyarrow", "polars")}
+_NOT_HOSTS = {name.lower() for name in (*_NETWORK_PROGRAMS, *libraries.UNHELD, *native_files.FETCH_URLS)}
 _BY_WHOLE_PATH = re.compile(rf"(?<![\w./$}}-])((?:/[\w.@+-]+)*/s?bin)/({'|'.join(_NETWORK_PROGRAMS)})(?![\w./-])")
 _BASH_SOCKET = re.compile(r"/dev/(tcp|udp)/([\w.-]+)/(\d+)")
 _PSQL_COMMAND, _EVERYTHING = re.compile(r"^[ \t]*\\[a-z].*", re.MULTILINE), re.compile(r".+", re.DOTALL)
@@ -75,11 +74,9 @@ class Children:
             self._check_writes(argv, folder)
             env = {name: commands.real(value) for name, value in env.items()}
             self._rewrite_scripts(" ".join(argv), [folder], commands, homes, set())
-            if any(
-                str(port) in text for text in (*argv, *env.values()) for port in self._guard.addresses.server_ports()
-            ):
-                argv = [ALIAS.sub(LOOPBACK, word) for word in argv]  # only our own hooks know those names
-                env = {name: ALIAS.sub(LOOPBACK, value) for name, value in env.items()}
+            for alias in self._guard.addresses.aliases_with_port(" ".join([*argv, *env.values()])):
+                argv = [word.replace(alias, LOOPBACK) for word in argv]  # only our own hooks know the name
+                env = {name: value.replace(alias, LOOPBACK) for name, value in env.items()}
             return {"argv": argv, "env": self._environment(env, homes), "cwd": folder, "fence": self._fence(ports)}
 
     def close(self) -> None:

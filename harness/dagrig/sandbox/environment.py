@@ -16,7 +16,7 @@ Variables = dict[bytes, bytes]
 _HARMLESS = re.compile(
     rb"_*AIRFLOW.*|PATH|LANG|LANGUAGE|LC_\w+|TZ|TZDIR|TERM|COLUMNS|LINES|NO_COLOR|USER|LOGNAME|SHELL|VIRTUAL_ENV"
     rb"|CONDA_PREFIX|JAVA_HOME|(DY)?LD_LIBRARY_PATH|DYLD_FALLBACK_LIBRARY_PATH|SSL_CERT_(FILE|DIR)|PYTHON[A-Z0-9]*"
-    rb"|PYTEST_(CURRENT_TEST|VERSION|XDIST_\w+)|COVERAGE_\w+|SQLALCHEMY_\w+|__CF_USER_TEXT_ENCODING"
+    rb"|PYTEST_(CURRENT_TEST|VERSION|XDIST_\w+)|SQLALCHEMY_\w+|__CF_USER_TEXT_ENCODING"
 )
 _LIVE: Variables = vars(os.environ)["_data"]  # mirrors the C library's environment; os.environb shares it
 

@@ -6,13 +6,13 @@ standard library and relative imports only, and runs on Python 3.9.
 
 from functools import cache
 
-from . import libraries, paths, processes, sockets, state
+from . import libraries, native_files, paths, processes, sockets, state
 from .patching import rebind_early_imports
 
 
 @cache
 def install() -> None:
     """Patch the process, once. The patches do nothing to a thread that is not inside a sandbox."""
-    for module in state, paths, sockets, processes, libraries:
+    for module in state, paths, sockets, processes, libraries, native_files:
         module.install()
     rebind_early_imports()

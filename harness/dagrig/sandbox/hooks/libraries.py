@@ -1,17 +1,14 @@
-"""Libraries whose C code opens paths or sockets itself. Each is patched when it is imported, and never before."""
+"""Libraries whose C code opens sockets itself. Each is patched when it is imported, and never before."""
 
 from __future__ import annotations
 
 import os
 import re
-import sys
 from functools import partial
-from itertools import takewhile
-from traceback import walk_stack
 from typing import Any
 
-from .patching import Function, patch, rebind_early_imports, when_imported
-from .paths import READ, WRITE, real
+from .patching import Function, patch, when_imported
+from .paths import real
 from .state import here, process
 
 # Clients that cannot be steered, and their functions that connect. They are refused unless allowed by name.
@@ -24,7 +21,6 @@ UNHELD = {
     "pymssql": ("connect",),
     "pyodbc": ("connect",),
 }
-_WRITER = re.compile(r"write|sink|save|output|create|delete|move|_to_", re.IGNORECASE)
 
 
 def install() -> None:
@@ -74,12 +70,13 @@ def _pymongo(pymongo: Any) -> None:
     def _(init: Function, client: Any, host: Any = None, port: Any = None, *args: Any, **kwargs: Any) -> None:
         if here.inside and isinstance(host, (str, type(None))):
             seed = re.match(r"(mongodb(\+srv)?://(?:[^/]*@)?)?([\w.-]+)(?::(\d+))?(?=$|[/?,])", host or "localhost")
-            if seed and seed[2]:
-                process.guard.look_up(seed[3], 27017)
-            elif seed and kwargs.get("connect", True):
+            if seed and (seed[2] or kwargs.get("connect", True)):
                 try:
+                    if seed[2] and not process.guard.look_up(seed[3], 27017):  # the rig's names have no SRV records
+                        host = seed.string.replace("mongodb+srv", "mongodb", 1)
                     process.guard.admit(seed[3], int(seed[4] or port or 27017))
                 except PermissionError:
+                    host = host and host.replace("mongodb+srv", "mongodb", 1)
                     kwargs = {key: value for key, value in kwargs.items() if key.lower() != "serverselectiontimeoutms"}
                     kwargs["serverSelectionTimeoutMS"] = 1
         init(client, host, port, *args, **kwargs)
@@ -97,59 +94,6 @@ def _ssl(ssl: Any) -> None:
     def _(load: Function, context: Any, *args: Any, **kwargs: Any) -> Any:
         files = {key: real(value) for key, value in kwargs.items() if key.endswith(("file", "path"))}
         return load(context, *map(real, args[:2]), *args[2:], **(kwargs | files))
-
-
-def _sqlite3(dbapi: Any) -> None:
-    @patch(dbapi, "connect")
-    def _(connect: Function, database: Any, *args: Any, **kwargs: Any) -> Any:
-        if here.inside and (name := os.fsdecode(database)):
-            scheme = "file:" if kwargs.get("uri") and name.startswith("file:") else ""
-            path, mark, options = name[len(scheme) :].partition("?") if scheme else (name, "", "")
-            if path not in ("", ":memory:") and "mode=memory" not in options:
-                if "mode=ro" not in options and _only_readable(path):
-                    return connect(f"file:{real(path)}?mode=ro", *args, **(kwargs | {"uri": True}))
-                database = scheme + real(path, READ if "mode=ro" in options else WRITE) + mark + options
-        return connect(database, *args, **kwargs)
-
-    rebind_early_imports("sqlite3")
-
-
-def _only_readable(path: str) -> bool:
-    return os.path.exists(path) and process.guard.disk.writable(path) is None
-
-
-def _native_path(normalize: Function, *args: Any, **kwargs: Any) -> Any:
-    """Nothing says what the path is for but the names of the library's functions that are under way."""
-    path = normalize(*args, **kwargs)
-    if not here.inside or not isinstance(path, (str, bytes)):
-        return path
-    library, (scheme, is_url, _) = normalize.__module__.partition(".")[0], os.fsdecode(path).partition("://")
-    if is_url:
-        if scheme != "file":
-            process.guard.check("library", library)
-        return path
-    disk, callers = process.guard.disk, (library, "pandas")
-    stack = (frame for frame, _ in walk_stack(sys._getframe(2)))
-    frames = takewhile(lambda frame: frame.f_globals.get("__name__", "").startswith(callers), stack)
-    writing = any(_WRITER.search(getattr(frame.f_code, "co_qualname", frame.f_code.co_name)) for frame in frames)
-    return real(path, WRITE) if writing or disk.is_private(disk.absolute(os.fsdecode(path))) else path
-
-
-def _pyarrow(pyarrow: Any) -> None:
-    patch(pyarrow.util, "_stringify_path")(_native_path)
-    patch(pyarrow.lib, "encode_file_path")(_native_path)
-    rebind_early_imports("pyarrow")
-
-
-def _pyarrow_csv(csv: Any) -> None:
-    @patch(csv, "write_csv")
-    def _(write: Function, data: Any, output_file: Any, *args: Any, **kwargs: Any) -> Any:
-        return write(data, real(output_file, WRITE), *args, **kwargs)
-
-
-def _polars(polars: Any) -> None:
-    patch(sys.modules.get("polars._utils.various"), "normalize_filepath")(_native_path)
-    rebind_early_imports("polars")
 
 
 def _uvloop(uvloop: Any) -> None:
@@ -172,13 +116,9 @@ def _if_allowed(library: str, connect: Function, /, *args: Any, **kwargs: Any) -
 
 
 _ADAPTERS = {
-    "polars": _polars,
     "psycopg": _psycopg,
     "psycopg2": _psycopg2,
-    "pyarrow": _pyarrow,
-    "pyarrow.csv": _pyarrow_csv,
     "pymongo": _pymongo,
-    "sqlite3.dbapi2": _sqlite3,
     "ssl": _ssl,
     "uvloop": _uvloop,
 }

@@ -1,14 +1,14 @@
-"""Every program starts as the guard says, behind the fence; what it prints reads as the DAG wrote it."""
+"""Every program starts as the guard says, behind the fence."""
 
 from __future__ import annotations
 
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator
 from typing import Any
 
 from . import fence
+from .output import Pipe, Reader
 from .patching import Function, patch, when_imported
 from .paths import real
 from .state import here, placed, process
@@ -19,6 +19,7 @@ _SHELL = ["/bin/sh", "-c"]
 def install() -> None:
     patch(subprocess.Popen, "_execute_child")(_execute_child)
     patch(subprocess.Popen, "communicate")(_communicate)
+    patch(subprocess.Popen, "wait")(_wait)
     patch(os, "system")(_system)
     patch(os, "posix_spawn", "posix_spawnp")(_posix_spawn)
     patch(os, "execve")(_execve)
@@ -57,14 +58,23 @@ def _execute_child(
     program, *argv = plan["argv"]
     arguments = child, argv, program, preexec, close, fds, plan["cwd"], plan["env"], startup, flags, False, *rest
     fence.behind(plan["fence"], lambda: execute(*arguments))
-    child.dagrig_written = written = process.guard.disk.written
-    child.stdout, child.stderr = (pipe and _Output(pipe, written) for pipe in (child.stdout, child.stderr))
+    child.dagrig_reader = reader = Reader(process.guard)
+    child.stdout, child.stderr = (pipe and Pipe(pipe, reader) for pipe in (child.stdout, child.stderr))
 
 
 def _communicate(communicate: Function, child: Any, *args: Any, **kwargs: Any) -> Any:
     outputs = communicate(child, *args, **kwargs)
-    written = getattr(child, "dagrig_written", None)
-    return tuple(output and written(output) for output in outputs) if written else outputs
+    if reader := getattr(child, "dagrig_reader", None):
+        outputs = tuple(output and reader.read(output) for output in outputs)
+        reader.explain(child.returncode)
+    return outputs
+
+
+def _wait(wait: Function, child: Any, *args: Any, **kwargs: Any) -> Any:
+    code = wait(child, *args, **kwargs)
+    if reader := getattr(child, "dagrig_reader", None):
+        reader.explain(code)
+    return code
 
 
 def _system(system: Function, command: Any) -> Any:
@@ -118,35 +128,3 @@ def _spawn_python(spawn: Function, *args: Any) -> Any:
             return spawn(*args)
     finally:
         os.environ.update(before)
-
-
-class _Output:
-    """A child's pipe. A read of a given size is left alone, since it may end within a path."""
-
-    def __init__(self, pipe: Any, written: Function) -> None:
-        self._pipe, self._written = pipe, written
-
-    def read(self, size: int | None = -1) -> Any:
-        output = self._pipe.read(size)
-        return self._written(output) if output and size in (None, -1) else output
-
-    def readline(self, size: int = -1) -> Any:
-        return self._written(self._pipe.readline(size))
-
-    def readlines(self, hint: int = -1) -> list[Any]:
-        return [self._written(line) for line in self._pipe.readlines(hint)]
-
-    def __iter__(self) -> Iterator[Any]:
-        return self
-
-    def __next__(self) -> Any:
-        return self._written(next(self._pipe))
-
-    def __enter__(self) -> _Output:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._pipe.close()
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._pipe, name)

@@ -1,0 +1,144 @@
+"""Libraries whose C code opens files itself. Each is patched when it is imported, and never before."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from functools import partial
+from itertools import takewhile
+from traceback import walk_stack
+from typing import Any
+
+from .patching import Function, patch, rebind_early_imports, when_imported
+from .paths import READ, WRITE, real
+from .state import here, process
+
+FETCH_URLS = ("duckdb", "polars", "pyarrow")  # refused when they do, unless allowed by name
+
+_WRITER = re.compile(r"write|sink|save|output|create|delete|move|_to_", re.IGNORECASE)
+_FILE_IN_SQL = re.compile(
+    r"(?i)(?<!distinct )(?<!similar )"
+    r"\b((?:from|join|to|attach|(?:attach|export|import)\s+database)\s+|(?:read_\w+|\w+_scan|glob)\s*\(\s*)"
+    r"('[^']*(?:/|\.[a-z])[^']*'|\[[^\]]*\])"
+)
+
+
+def install() -> None:
+    for name, adapt in _ADAPTERS.items():
+        when_imported(name, adapt)
+
+
+def _for(library: str, path: Any, writing: bool) -> Any:
+    """A private path counts as written even when it seems not to be: a wrong guess must not reach the project."""
+    if not here.inside or not isinstance(path, (str, bytes, os.PathLike)):
+        return path
+    text, disk = os.fsdecode(path), process.guard.disk
+    scheme, is_url, rest = text.partition("://")
+    if is_url and scheme != "file":
+        process.guard.check("library", library)
+        return path
+    if writing or disk.is_private(disk.absolute(rest or text)):
+        return f"file://{real(rest, WRITE)}" if is_url else real(path, WRITE)
+    return path
+
+
+def _sqlite3(dbapi: Any) -> None:
+    @patch(dbapi, "connect")
+    def _(connect: Function, database: Any, *args: Any, **kwargs: Any) -> Any:
+        if here.inside and (name := os.fsdecode(database)):
+            scheme = "file:" if kwargs.get("uri") and name.startswith("file:") else ""
+            path, mark, options = name[len(scheme) :].partition("?") if scheme else (name, "", "")
+            if path not in ("", ":memory:") and "mode=memory" not in options:
+                if "mode=ro" not in options and _only_readable(path):
+                    return connect(f"file:{real(path)}?mode=ro", *args, **(kwargs | {"uri": True}))
+                database = scheme + real(path, READ if "mode=ro" in options else WRITE) + mark + options
+        return connect(database, *args, **kwargs)
+
+    rebind_early_imports("sqlite3")
+
+
+def _only_readable(path: str) -> bool:
+    return os.path.exists(path) and process.guard.disk.writable(path) is None
+
+
+def _native_path(normalize: Function, *args: Any, **kwargs: Any) -> Any:
+    """Nothing says what the path is for but the names of the library's functions that are under way."""
+    path = normalize(*args, **kwargs)
+    library = normalize.__module__.partition(".")[0]
+    stack = (frame for frame, _ in walk_stack(sys._getframe(2)))
+    frames = takewhile(lambda frame: frame.f_globals.get("__name__", "").startswith((library, "pandas")), stack)
+    names = (getattr(frame.f_code, "co_qualname", frame.f_code.co_name) for frame in frames)
+    return _for(library, path, writing=any(map(_WRITER.search, names))) if here.inside else path
+
+
+def _pyarrow(pyarrow: Any) -> None:
+    patch(pyarrow.util, "_stringify_path")(_native_path)
+    patch(pyarrow.lib, "encode_file_path")(_native_path)
+    rebind_early_imports("pyarrow")
+
+
+def _pyarrow_csv(csv: Any) -> None:
+    @patch(csv, "write_csv")
+    def _(write: Function, data: Any, output_file: Any, *args: Any, **kwargs: Any) -> Any:
+        return write(data, real(output_file, WRITE), *args, **kwargs)
+
+
+def _polars(polars: Any) -> None:
+    patch(sys.modules.get("polars._utils.various"), "normalize_filepath")(_native_path)
+    rebind_early_imports("polars")
+
+
+def _duckdb(duckdb: Any) -> None:
+    for owner in duckdb, duckdb.DuckDBPyConnection, duckdb.DuckDBPyRelation:
+        position = int(owner is not duckdb)  # after `self`
+        for verb, convert in ("read", _duckdb_input), ("write", _duckdb_output), ("to", _duckdb_output):
+            names = [f"{verb}_{form}" for form in ("csv", "json", "parquet")]
+            patch(owner, *names)(partial(_duckdb_call, convert, position))
+        patch(owner, "execute", "executemany", "sql", "query")(partial(_duckdb_call, _duckdb_sql, position))
+    patch(duckdb, "connect")(_duckdb_connect)
+    rebind_early_imports("duckdb")
+
+
+def _duckdb_call(convert: Function, position: int, call: Function, /, *args: Any, **kwargs: Any) -> Any:
+    if here.inside:
+        args = tuple(convert(value) if index == position else value for index, value in enumerate(args))
+        kwargs |= {key: convert(kwargs[key]) for key in ("query", "file_name") if key in kwargs}
+    # SQL may name a variable of the calling frame as a table, so that frame's variables must be the nearest.
+    caller = sys._getframe(2)
+    return eval("_dagrig_call()", caller.f_globals, {**caller.f_locals, "_dagrig_call": partial(call, *args, **kwargs)})
+
+
+def _duckdb_input(path: Any) -> Any:
+    return list(map(_duckdb_input, path)) if isinstance(path, list) else _for("duckdb", path, writing=False)
+
+
+def _duckdb_output(path: Any) -> Any:
+    return _for("duckdb", path, writing=True)
+
+
+def _duckdb_connect(connect: Function, database: Any = ":memory:", read_only: bool = False, **kwargs: Any) -> Any:
+    in_memory = isinstance(database, str) and database[:1] in ("", ":")
+    return connect(database if in_memory else _for("duckdb", database, not read_only), read_only, **kwargs)
+
+
+def _duckdb_sql(sql: Any) -> Any:
+    def files(found: re.Match[str]) -> str:
+        convert = _duckdb_output if found[1].lower().startswith(("to", "export")) else _duckdb_input
+        return found[1] + re.sub(r"'([^']+)'", lambda name: f"'{convert(name[1])}'", found[2])
+
+    return _FILE_IN_SQL.sub(files, sql) if isinstance(sql, str) else sql
+
+
+def _lxml(etree: Any) -> None:
+    patch(etree, "parse")(lambda parse, source, *args, **kwargs: parse(real(source), *args, **kwargs))
+
+
+_ADAPTERS = {
+    "duckdb": _duckdb,
+    "lxml.etree": _lxml,
+    "polars": _polars,
+    "pyarrow": _pyarrow,
+    "pyarrow.csv": _pyarrow_csv,
+    "sqlite3.dbapi2": _sqlite3,
+}

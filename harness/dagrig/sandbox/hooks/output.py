@@ -1,0 +1,65 @@
+"""What a task's programs print: paths read as the DAG wrote them, and the fence's denials get their remedy."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, AnyStr
+
+from .state import Guard
+
+_DENIED = re.compile(r"""[\s'"\u2018](/[^\s'"\u2019:]+)['"\u2019]?: Permission denied""")
+_CANNOT_EXECUTE = 126
+
+
+class Reader:
+    def __init__(self, guard: Guard) -> None:
+        self._guard = guard
+        self._denied: set[str] = set()
+
+    def read(self, output: AnyStr) -> AnyStr:
+        output = self._guard.disk.written(output)
+        self._denied.update(_DENIED.findall(os.fsdecode(output[-1000:])))
+        return output
+
+    def explain(self, exit_code: int) -> None:
+        """The kernel does not tell what the fence stopped, but a program that fails for it usually does."""
+        while exit_code not in (0, _CANNOT_EXECUTE) and self._denied:
+            path = self._denied.pop()
+            if (os.access(path, os.R_OK) or not os.path.exists(path)) and self._guard.disk.writable(path) is None:
+                with suppress(PermissionError):
+                    self._guard.check("path", path)
+
+
+class Pipe:
+    """A child's pipe. A read of a given size is left alone, since it may end within a path."""
+
+    def __init__(self, pipe: Any, reader: Reader) -> None:
+        self._pipe, self._written = pipe, reader.read
+
+    def read(self, size: int | None = -1) -> Any:
+        output = self._pipe.read(size)
+        return self._written(output) if output and size in (None, -1) else output
+
+    def readline(self, size: int = -1) -> Any:
+        return self._written(self._pipe.readline(size))
+
+    def readlines(self, hint: int = -1) -> list[Any]:
+        return [self._written(line) for line in self._pipe.readlines(hint)]
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
+        return self._written(next(self._pipe))
+
+    def __enter__(self) -> Pipe:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pipe.close()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._pipe, name)
