@@ -20,6 +20,7 @@ services:
     command: >-
       postgres -c password_encryption=scram-sha-256 -c timezone=UTC -c fsync=off -c synchronous_commit=off
       -c full_page_writes=off -c wal_level=minimal -c max_wal_senders=0 -c jit=off -c shared_buffers=32MB
+      -c max_prepared_transactions=10
     shm_size: 256mb
     healthcheck:
       <<: *health

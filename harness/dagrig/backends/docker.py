@@ -22,10 +22,11 @@ def server(name: str, kind: str, version: str) -> Server:
 
 class Container(ManagedServer):
     port: int
+    _stack: Stack | None = None
 
     def __init__(self, kind: str, version: str, group: str) -> None:
         super().__init__(kind, version)
-        self._stack: Stack | None = Stack.join(group)
+        self._stack = Stack.join(group)
         self._engine = self._stack.engine
         self._id = ""
 
@@ -90,15 +91,23 @@ class Postgres(Container):
 class Mongo(Container):
     port = 27017
 
-    def _greets(self, connection: socket.socket) -> bool:
+    def __init__(self, kind: str, version: str, group: str) -> None:
         from dagrig.backends.mongo_wire import sign_in
 
-        sign_in(connection, self.login, self.password)
+        self._sign_in = sign_in
+        super().__init__(kind, version, group)
+
+    def _greets(self, connection: socket.socket) -> bool:
+        self._sign_in(connection, self.login, self.password)
         return True
 
 
 class Sftp(Container, SshServer):
     port = 22
+
+    def __init__(self, kind: str, version: str, group: str) -> None:
+        super().__init__(kind, version, group)
+        self._make_root_and_keys()
 
     def set_logins(self, passwords: Mapping[str, str]) -> None:
         lines = "".join(f"{login}:{password}\n" for login, password in passwords.items())
@@ -116,7 +125,6 @@ class Sftp(Container, SshServer):
         return connection.recv(4) == b"SSH-"
 
     def _start(self) -> None:
-        self._make_root_and_keys()
         (self.root / _MOUNT_TEST).touch()  # the container removes it
         super()._start()
         if (self.root / _MOUNT_TEST).exists():

@@ -11,6 +11,7 @@ import sys
 import zlib
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryFile, gettempdir
 
@@ -37,6 +38,7 @@ _POSTGRES = {
     "unix_socket_directories": "",
     "password_encryption": "scram-sha-256",
     "timezone": "UTC",
+    "max_prepared_transactions": "10",
     # The data is thrown away, so nothing need survive a crash.
     "fsync": "off",
     "synchronous_commit": "off",
@@ -187,15 +189,19 @@ class Postgres(_Database):
 class Mongo(_Database):
     ready_text = "Waiting for connections"
 
-    def _boot(self) -> None:
+    def __init__(self, kind: str, version: str) -> None:
         from dagrig.backends.mongo_wire import command
 
+        self._send = command
+        super().__init__(kind, version)
+
+    def _boot(self) -> None:
         self._stop()
         remove(self.data)
         self.data.mkdir()
         self._serve()
         with socket.create_connection(self.address, timeout=60) as connection:
-            command(connection, createUser=self.login, pwd=self.password, roles=["root"])
+            self._send(connection, createUser=self.login, pwd=self.password, roles=["root"])
 
     def _command(self, port: int) -> Command:
         return [self.program, f"--dbpath={self.data}", f"--port={port}", *_MONGOD]
@@ -204,8 +210,13 @@ class Mongo(_Database):
 class Sftp(ProcessServer, SshServer):
     ready_text = "Listening"
 
-    def _start(self) -> None:
+    def __init__(self, kind: str, version: str) -> None:
+        if not find_spec("asyncssh"):
+            raise ModuleNotFoundError(name="asyncssh")
+        super().__init__(kind, version)
         self._make_root_and_keys()
+
+    def _start(self) -> None:
         self.set_logins({})
         self._serve()
 

@@ -1,5 +1,6 @@
 """What real servers share: a workspace that the janitor can find, and a start that can be called off."""
 
+import atexit
 import os
 import time
 from collections.abc import Callable
@@ -15,16 +16,20 @@ LOG_LINES = 25
 
 
 class ManagedServer(Server):
+    """`start` runs on a thread and must import nothing: Ctrl-C can leave the main thread holding the import lock."""
+
     real = True
 
     def __init__(self, kind: str, version: str, parent: Path | None = None) -> None:
         super().__init__(kind)
         self.version = version
         self._environ = dict(os.environ)  # now: by the time it starts, a DAG's may be in force
-        self._workspace = Workspace(parent)
-        self.folder = self._workspace.path
         self._stopping = Event()
         self._busy = Lock()
+        self._owner = os.getpid()
+        self._workspace = Workspace(parent)
+        self.folder = self._workspace.path
+        atexit.register(self.stop)  # Ctrl-C may come before the pool knows of it, or while the pool closes
 
     def start(self) -> None:
         with self._busy:
@@ -32,11 +37,14 @@ class ManagedServer(Server):
             self._start()
 
     def stop(self) -> None:
+        if self._owner != os.getpid():  # a forked child leaves its parent's servers alone
+            return
         self._stopping.set()
         self._interrupt()
         with self._busy:
             self._stop()
             self._workspace.close()
+        atexit.unregister(self.stop)
 
     def _start(self) -> None:
         raise NotImplementedError

@@ -4,7 +4,6 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
-from pathlib import Path
 from typing import Any
 
 from dagrig.backends.server import Address, Server
@@ -61,6 +60,9 @@ class Service(ABC):
 
     def before_run(self, start: datetime) -> None:  # noqa: B027 - most kinds have nothing to do
         """A run is about to start, at this virtual time."""
+
+    def after_task(self) -> None:  # noqa: B027
+        """Let go of the locks that a task left behind, as its process's exit would."""
 
     def after_run(self) -> None:
         """End outages, and drop what the DAG left open, as its process's exit would."""
@@ -127,12 +129,3 @@ def extra_of(fields: Mapping[str, Any]) -> dict[str, Any]:
         return dict(json.loads(extra) if isinstance(extra, str) else extra)
     except (TypeError, ValueError):
         raise DagrigError("A connection's extra is a dict, or a JSON object as text.") from None
-
-
-def find_file(file: Path | str, root: Path) -> Path:
-    """A file that a test names: a relative path is in the working folder, or else in the project's root."""
-    places = dict.fromkeys([Path(file).absolute(), root / file])
-    for place in places:
-        if place.is_file():
-            return place
-    raise DagrigError(f"There is no file {' or '.join(map(str, places))}.")

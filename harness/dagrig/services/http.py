@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from dagrig.data.dataset import Dataset, TextRow
+from dagrig.data.files import find_file
 from dagrig.errors import DagrigError
-from dagrig.services.base import find_file
 
 if TYPE_CHECKING:
     from dagrig.services.http_server import WebServer

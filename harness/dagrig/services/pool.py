@@ -1,6 +1,5 @@
 """A session's services: each starts when it is first needed, and is reset between tests."""
 
-import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pkgutil import resolve_name
@@ -20,7 +19,6 @@ class _Launch(Thread):
     def __init__(self, server: Server) -> None:
         super().__init__(name=f"dagrig-start-{server.kind}", daemon=True)
         self.server = server
-        self.owner = os.getpid()
         self.error: Exception | None = None
         self.start()
 
@@ -53,7 +51,7 @@ class Pool:
         """Start servers in the background. One that fails says so when it is asked for."""
         for name in names:
             if kind_of(name) in ADMINISTRATORS and name not in self._launches:
-                with suppress(DagrigError):
+                with suppress(DagrigError, ImportError):
                     self._launches[name] = _Launch(self._server(name))
 
     def wait(self) -> None:
@@ -99,7 +97,7 @@ class Pool:
         """Stop the servers, all at once. A forked child stops only those that it started."""
         for service in self._services.values():
             service.close()
-        servers = [launch.server for launch in self._launches.values() if launch.owner == os.getpid()]
+        servers = [launch.server for launch in self._launches.values()]
         stops = [Thread(target=server.stop, name=f"dagrig-stop-{server.kind}") for server in servers]
         for stop in stops:
             stop.start()
@@ -111,7 +109,7 @@ class Pool:
 
     def _open(self, name: str) -> Service:
         kind = kind_of(name)
-        with needs_extra(kind):
+        with needs_extra(kind), self._timeline.paused():
             if name not in self._launches:
                 self._launches[name] = _Launch(self._server(name))
             target = "mongo_mock:MockMongo" if self._mocked(kind) else _SERVICES[kind]
@@ -139,6 +137,4 @@ class Pool:
         self.used.pop(name, None)
         if service := self._services.pop(name, None):
             service.close()
-        launch = self._launches.pop(name)
-        if launch.owner == os.getpid():
-            launch.server.stop()
+        self._launches.pop(name).server.stop()

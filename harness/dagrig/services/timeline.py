@@ -1,6 +1,7 @@
 """The clock, as services see it."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from typing import Protocol
 
@@ -14,6 +15,9 @@ class Timeline(Protocol):
 
     def note(self, kind: str, label: str, lasting: timedelta = timedelta()) -> None:
         """Put an event on the timeline of the run under way, if there is one."""
+
+    def paused(self) -> AbstractContextManager[None]:
+        """Around slow work that production would not wait for."""
 
     def sleep(self, seconds: float) -> None:
         """Make the calling task wait in virtual time."""

@@ -10,9 +10,10 @@ from pathlib import Path, PurePath
 
 from dagrig.data.dataset import Dataset
 from dagrig.data.file_dataset import file_dataset
+from dagrig.data.files import find_file
 from dagrig.errors import DagrigError
 from dagrig.rooted import real_path
-from dagrig.services.base import Timeline, find_file
+from dagrig.services.base import Timeline
 from dagrig.workspace import remove
 
 Content = str | bytes | Path
