@@ -35,10 +35,11 @@ def test_a_late_file_is_seen_at_the_next_poke(rig, dag_id):
 
 
 @each_mode
-def test_the_sensor_times_out(rig, dag_id):
+def test_the_sensor_times_out(rig, dag_id, major_version):
     run = rig.run(dag_id, logical_date="2025-01-01", expect="failed")
 
-    assert type(run.tasks["wait"].error).__name__ == "AirflowSensorTimeout"
+    deferred_on_2 = "deferrable" in dag_id and major_version("apache-airflow") < 3
+    assert type(run.tasks["wait"].error).__name__ == ("TaskDeferralError" if deferred_on_2 else "AirflowSensorTimeout")
     assert timedelta(hours=1) <= run.elapsed < timedelta(hours=1, minutes=15)
     assert not rig.sftp.exists("/archive")
 

@@ -8,7 +8,6 @@ failure by closing that frame, in a few dozen tries; with a draw for each cell i
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import product
 from pathlib import Path
 from random import Random
@@ -27,6 +26,8 @@ from dagrig.errors import DagrigError, suggest
 if TYPE_CHECKING:
     from dagrig.data.rows import Rows
 
+Given = Mapping[str, Sequence[Any]]  # by column, the only values that it takes
+
 # How a table is found by name. It is set while a test that uses `rig` and `@given` runs.
 tables: ContextVar[Callable[[str], Definition]] = ContextVar("tables")
 
@@ -38,7 +39,7 @@ def csv_files(
     columns: "Iterable[str] | str | Path | Rows | None" = None,
     *,
     table: str | None = None,
-    values: Mapping[str, Sequence[Any]] | None = None,
+    values: Given | None = None,
     skip: str | Iterable[str] = (),
     separator: str | Sequence[str] = ",",
     header: bool | Sequence[bool] = True,
@@ -65,16 +66,13 @@ def csv_files(
     if not forms:
         raise DagrigError("csv_files was given an empty list to choose from. Give each option at least one value.")
 
-    @lru_cache(maxsize=1)
-    def sheets(definition: Definition) -> _Sheets:
-        return _Sheets.of(definition, sampled, values or {}, skipped, forms.values())
+    def sheets(definition: Definition, sampled: Given) -> _Sheets:
+        return _Sheets.of(definition, _given(definition, sampled, values or {}), skipped, forms.values())
 
-    sampled: Mapping[str, Sequence[Any]] = {}
-    if columns is not None:
-        fixed, sampled = _described(columns)
-        sheets(fixed)  # a mistake is reported at the user's own line
-
-    return _Files(lambda: sheets(fixed if table is None else _table(table)), options, forms)
+    if table is not None:
+        return _Files(lambda: sheets(_table(table), {}), options, forms)
+    fixed = sheets(*_described(columns))
+    return _Files(lambda: fixed, options, forms)
 
 
 class _Files(SearchStrategy[CsvFile]):
@@ -96,9 +94,9 @@ class _Files(SearchStrategy[CsvFile]):
 
 
 def _frame(data: ConjectureData, size: int) -> range:
-    """Part of `range(size)`, and mostly all of it. Shrinking lowers its end, then its length."""
-    end, length = (data.draw_integer(0, size, weights={size: 0.85}) for _ in range(2))
-    return range(max(end - length - 1, 0), end)
+    """Part of `range(size)`, and mostly all of it. Lowering either draw moves one edge inwards."""
+    from_first, from_last = (data.draw_integer(0, size, weights={size: 0.85}) for _ in range(2))
+    return range(size - from_last, from_first)
 
 
 @dataclass(frozen=True)
@@ -110,24 +108,11 @@ class _Sheets:
     skipped: set[str]
 
     @classmethod
-    def of(
-        cls,
-        definition: Definition,
-        sampled: Mapping[str, Sequence[Any]],
-        values: Mapping[str, Sequence[Any]],
-        skipped: set[str],
-        forms: Iterable[Form],
-    ) -> "_Sheets":
+    def of(cls, definition: Definition, given: Given, skipped: set[str], forms: Iterable[Form]) -> "_Sheets":
         columns = [column for column in definition.columns if not column.generated]
         names = [column.name for column in columns]
-        given = dict(sampled)
-        for name, chosen in values.items():
-            if (column := find(name, names)) is None:
-                raise DagrigError(f"values= names {name!r}, which is not a column.{suggest(name, names)}")
-            if isinstance(chosen, str) or not chosen:
-                raise DagrigError(f"values= needs a list of at least one value for {name!r}, not {chosen!r}.")
-            given[column] = chosen
-        for form, text in product(forms, [*names, *(cell_text(value) for each in given.values() for value in each)]):
+        texts = [*names, *(cell_text(value) for values in given.values() for value in values)]
+        for form, text in product({form.encoding: form for form in forms}.values(), texts):
             if not form.holds(text):
                 raise DagrigError(f"{text!r} cannot be written in {form.encoding}. Choose another encoding=.")
         keys = [[names.index(name) for name in key] for key in definition.keys if set(key) <= set(names)]
@@ -136,6 +121,8 @@ class _Sheets:
             Source(column, place, hazards, given.get(column.name, ()), any(place in key for key in keys))
             for place, column in enumerate(columns)
         ]
+        for source in sources:
+            source.plain(0)  # a type with no values is reported now, at the user's own line
         return cls(sources, keys, skipped)
 
     @property
@@ -173,7 +160,26 @@ class _Sheets:
         return kept
 
 
-def _described(columns: Any) -> tuple[Definition, Mapping[str, Sequence[Any]]]:
+def _given(definition: Definition, sampled: Given, values: Given) -> Given:
+    """The columns that may take only certain values: the sample's, those that a foreign key allows, or the user's."""
+    given = dict(sampled)
+    for names, keys in definition.references.items():
+        given |= {name: [key[place] for key in keys] for place, name in enumerate(names)}
+    for name, chosen in values.items():
+        if (found := find(name, definition.names)) is None:
+            raise DagrigError(f"values= names {name!r}, which is not a column.{suggest(name, definition.names)}")
+        if isinstance(chosen, str) or not chosen:
+            raise DagrigError(f"values= needs a list of at least one value for {name!r}, not {chosen!r}.")
+        given[found] = chosen
+    for column in definition.columns:
+        if given.get(column.name) == []:
+            if not column.nullable:
+                raise DagrigError(f"{column.name!r} refers to a table that has no rows. Load some in a fixture.")
+            given[column.name] = [None]
+    return given
+
+
+def _described(columns: Any) -> tuple[Definition, Given]:
     """The table that files are made for, and the values that a sample gives to columns that may be typed."""
     if hasattr(columns, "definition"):
         return columns.definition, {}
