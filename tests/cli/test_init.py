@@ -93,6 +93,14 @@ def test_connections_are_found_wherever_they_are_named(read):
         ('run("psql -h db -U u -c 1")', "db:5432", {"service": "postgres", "user": "u"}),
         ('from pymongo import MongoClient\nMongoClient("127.0.0.1", 27018)', "127.0.0.1:27018", "mongo"),
         ('MongoClient("mongodb://mongo:27017/")', "mongo:27017", "mongo"),
+        (
+            "def f(host, user):\n psycopg2.connect(host=host, user=user)\n"
+            'PythonOperator(python_callable=f, op_args=["db"], op_kwargs={"user": "u"})',
+            "db:5432",
+            {"service": "postgres", "user": "u"},
+        ),
+        ('class Op:\n def execute(self):\n  MongoClient(self.host)\nOp(host="docs")', "docs:27017", "mongo"),
+        ('def f(host):\n MongoClient(host)\n f(host)\nf("docs")', "docs:27017", "mongo"),
         ("MongoClient()", "localhost:27017", "mongo"),
         (
             'import paramiko\nclient.connect("files.test", username="u", password="p")',

@@ -63,11 +63,9 @@ def test_a_wrong_setting(project, settings, phrases):
 
 
 def test_a_missing_extra(project):
-    without_driver = (
-        "import sys, runpy; sys.modules['asyncssh'] = None; runpy.run_module('dagrig', run_name='__main__')"
-    )
-    result = project.pytester.run(sys.executable, "-c", without_driver, "up", "sftp")
-    assert_refused(result, "pip install 'pytest-dagrig[sftp]'")
+    without_driver = "import sys, runpy; sys.modules['pg8000'] = None; runpy.run_module('dagrig', run_name='__main__')"
+    result = project.pytester.run(sys.executable, "-c", without_driver, "up", "postgres", timeout=60)
+    assert_refused(result, "pip install 'pytest-dagrig[postgres]'")
 
 
 def test_a_cache_that_cannot_be_written(project, monkeypatch):

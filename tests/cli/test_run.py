@@ -63,13 +63,15 @@ SHOP = {
     """,
     "prices.csv": "price\n1.50\n",
     "title.txt": '<b>"신발"</b>',
-    "suffix.txt": " [red]\\",
+    "suffix.txt": "[red]\\",
 }
 
 
 def connect(output):
-    password, port = re.search(r"psql '?postgresql://postgres:(\w+)@127.0.0.1:(\d+)", output).groups()
-    return pg8000.native.Connection("postgres", host="127.0.0.1", port=int(port), password=password), int(port)
+    user, password, port = re.search(r"psql '?postgresql://(\w+):(\w+)@127.0.0.1:(\d+)", output).groups()
+    return pg8000.native.Connection(
+        user, database="postgres", host="127.0.0.1", port=int(port), password=password
+    ), int(port)
 
 
 def test_a_run_is_shown_reported_and_printed_as_a_test_that_passes(project):
@@ -87,7 +89,7 @@ def test_a_run_is_shown_reported_and_printed_as_a_test_that_passes(project):
             r"shop for 2025-01-01 00:00:00\+00:00: success after 5m",
             r" +load +success +2 +\S+ +5m",
             r" +postgres table postgres.public.items: 1 row added",
-            r" +\+ .*<b>\"신발\"</b> \[red\]",
+            r" +\+ .*<b>\"신발\"</b>\[red\]",
             r" +mongo collection shop.brands: created, 1 document added",
             r" +files file /tmp/title.txt: created",
         ]

@@ -32,7 +32,7 @@ def learn(clue: Call | Text, findings: Findings) -> None:
 
 
 def _find_dag(call: Call, findings: Findings) -> None:
-    if call.callee.startswith("airflow") and call.callee.endswith((".DAG", ".dag")):
+    if call.callee.endswith((".DAG", ".dag")):
         dag_id = call.keywords.get("dag_id", *call.args[:1])
         if _is_known(dag_id):
             findings.dags[dag_id] = call.place.file

@@ -12,7 +12,7 @@ from dagrig.config import DEFAULT_CONNECTIONS, KINDS
 from dagrig.report.masking import Masker
 
 _NEEDS_NO_LINE = (*AIRFLOW_HOMES, "/tmp")
-_AIRFLOWS_OWN = ("dags", "plugins", "include", "logs", "config", "tests")
+_GIVEN = ("dags", "plugins", "include", "logs")  # in Airflow's home, with no line
 _SYSTEM = re.compile(r"^/(dev|etc|proc|sys|lib|var/run|usr(?!/local/airflow))(/|$)|/s?bin(/|$)")
 _PROVIDED_ENV = re.compile(r"^(AIRFLOW_|HOME$|PATH$|USER$|LANG$|TMPDIR$|PWD$)")
 _MAY_BE_SECRET = re.compile(r"pass|pwd|secret|token|key|credential|webhook|auth|dsn", re.IGNORECASE)
@@ -111,22 +111,21 @@ def _add_value(plan: Plan, section: str, name: str, lookup: Lookup, declared: st
 
 
 def _add_paths(plan: Plan, findings: Findings, layout: Layout) -> None:
-    sources = {
-        target: folder
-        for target, folder in layout.mounts.items()
-        if folder != layout.root and PurePosixPath(target).name not in _AIRFLOWS_OWN and not _SYSTEM.search(target)
-    }
+    homes = [*AIRFLOW_HOMES, *(target for target, folder in layout.mounts.items() if folder == layout.root)]
+    sources = {target: folder for target, folder in layout.mounts.items() if target not in homes}
     paths = findings.local_paths | (findings.possible_paths - findings.other_paths)
-    for path in paths:
-        for home in AIRFLOW_HOMES:
-            # An image that is built from the project has the project's folders in Airflow's home.
-            name = path.removeprefix(f"{home}/").partition("/")[0]
-            if name and UNKNOWN not in name and name not in _AIRFLOWS_OWN and (layout.root / name).is_dir():
-                sources.setdefault(f"{home}/{name}", layout.root / name)
+    for home in homes:
+        # Where Airflow's home is the project, mounted or built into an image, it has the project's folders.
+        names = {path.removeprefix(f"{home}/").partition("/")[0] for path in paths} - {""}
+        found = {f"{home}/{name}": layout.root / name for name in names if (layout.root / name).is_dir()}
+        sources = found | sources
+        if home in AIRFLOW_HOMES:
+            for name in {*_GIVEN, *({"config"} - names)}:
+                sources.pop(f"{home}/{name}", None)
     for target, folder in sorted(sources.items()):
         plan.add("paths", target, folder.relative_to(layout.root).as_posix())
 
-    covered = [*_NEEDS_NO_LINE, *layout.mounts, *sources]
+    covered = [*_NEEDS_NO_LINE, *sources]
     remote = {_folder(path) for path in findings.other_paths} - {_folder(path) for path in findings.local_paths}
     for folder_path in sorted({_folder(path) for path in paths if not _SYSTEM.search(path)} - remote):
         if folder_path.name and not any(map(folder_path.is_relative_to, covered)):

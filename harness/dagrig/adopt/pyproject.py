@@ -47,7 +47,10 @@ class Pyproject:
                     commented = not isinstance(target, tomlkit.items.InlineTable)
                     target[key] = _item(value, plan.comments[section, key] * commented)
                     added.append(f"{section}: {key}")
-        text = tomlkit.dumps(document).replace("\n", "\r\n" if "\r\n" in self._text else "\n")
+        text = tomlkit.dumps(document)
+        if "dagrig" not in self.tools:
+            text = text.replace("[tool.dagrig]\n[", "[tool.dagrig]\n\n[")
+        text = text.replace("\n", "\r\n" if "\r\n" in self._text else "\n")
         if text != self._text:
             self.path.write_bytes(text.encode())
         return added

@@ -3,6 +3,7 @@
 import ast
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +11,9 @@ from typing import Any
 from dagrig.adopt.findings import UNKNOWN, Place
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
+_Definition = _Function | ast.ClassDef
 _LONGEST_TEXT = 100_000
+_MOST_CALLS = 50  # that are followed into one function; it also ends recursion
 _FIELD = re.compile(r"\{(\w*)[^{}]*\}|%\(?\w*\)?[sd]")
 
 
@@ -71,8 +74,8 @@ class _Scope:
                 return value
             case ast.Name(id=name):
                 return self.look_up(name)
-            case ast.Attribute(value=ast.Name(id="self")):
-                return PASSED
+            case ast.Attribute(value=ast.Name(id="self"), attr=name):
+                return self.values.get(f"self.{name}", self.outer.value(node) if self.outer else PASSED)
             case ast.Attribute():
                 return self.module.imported(self.module.dotted(ast.unparse(node)))
             case ast.JoinedStr(values=parts):
@@ -129,6 +132,9 @@ class Module:
         self._imports = frozenset(name.partition(".")[0] for name in self.imported_names)
         self._scope = _Scope(self)
         self._scope.bind(tree.body)
+        self._definitions = {node.name: (node, self._scope) for node in tree.body if isinstance(node, _Definition)}
+        self._given: defaultdict[_Definition, set[str]] = defaultdict(set)
+        self._found: dict[str, list[Module]] = {}
 
     def read(self) -> Iterator[Call | Text]:
         return self._read(self._tree, self._scope)
@@ -138,15 +144,50 @@ class Module:
         return self._aliases.get(first, first) + dot + rest
 
     def imported(self, dotted: str) -> Any:
-        module, _, name = dotted.rpartition(".")
-        endings = tuple(f"/{module.replace('.', '/')}{end}" for end in (".py", "/__init__.py"))
-        for file, other in self._project.items() if module else ():
-            if f"/{file}".endswith(endings) and name in other._scope.names:
-                return other._scope.look_up(name)
-        return UNKNOWN
+        name = dotted.rpartition(".")[2]
+        homes = (home for home in self._homes(dotted) if name in home._scope.names)
+        return next((home._scope.look_up(name) for home in homes), UNKNOWN)
 
     def call(self, callee: str, args: list[Any], keywords: Mapping[str, Any], node: ast.expr | ast.stmt) -> Call:
         return Call(callee, args, keywords, Place(self.file, node.lineno), self._imports)
+
+    def _homes(self, dotted: str) -> list["Module"]:
+        """The project's modules that an imported name may come from."""
+        module = dotted.rpartition(".")[0]
+        if module not in self._found:
+            endings = tuple(f"/{module.replace('.', '/')}{end}" for end in (".py", "/__init__.py"))
+            self._found[module] = [other for file, other in self._project.items() if f"/{file}".endswith(endings)]
+        return self._found[module]
+
+    def _follow(self, node: ast.Call, call: Call) -> Iterator[Call | Text]:
+        """Reads again the function or class that a call leads to, now with the arguments that it is given."""
+        callee, args, keywords = call.callee, call.args, call.keywords
+        for keyword in node.keywords:
+            if keyword.arg == "python_callable":
+                callee, args, keywords = (
+                    self.dotted(_callee(keyword.value)),
+                    keywords.get("op_args", []),
+                    keywords.get("op_kwargs", {}),
+                )
+        name = callee.rpartition(".")[2]
+        for home in self._homes(callee) if "." in callee else [self]:
+            if name in home._definitions and isinstance(args, list) and isinstance(keywords, dict):
+                yield from home._read_given(*home._definitions[name], args, keywords)
+
+    def _read_given(
+        self, node: _Definition, outer: _Scope, args: list[Any], keywords: Mapping[str, Any]
+    ) -> Iterator[Call | Text]:
+        if isinstance(node, ast.ClassDef):  # an operator or a hook, which keeps its arguments as attributes
+            scope = _Scope(self, outer, values={f"self.{name}": value for name, value in keywords.items()})
+        else:
+            scope = _Scope(self, outer, _parameters(node))
+            scope.values = dict(zip(scope.names, args, strict=False)) | dict(keywords)
+            scope.bind(node.body)
+        given = repr(scope.values)
+        if given not in self._given[node] and len(self._given[node]) < _MOST_CALLS:
+            self._given[node].add(given)
+            for statement in node.body:
+                yield from self._read(statement, scope)
 
     def _read(self, node: ast.AST, scope: _Scope, within_text: bool = False) -> Iterator[Call | Text]:
         match node:
@@ -154,10 +195,12 @@ class Module:
                 return  # prose
             case ast.FunctionDef() | ast.AsyncFunctionDef():
                 yield from self._read_signature(node, scope)
+                self._definitions[node.name] = node, scope
                 scope = _Scope(self, scope, _parameters(node))
                 scope.bind(node.body)
             case ast.Call():
-                yield scope.call(node)
+                yield (call := scope.call(node))
+                yield from self._follow(node, call)
             case ast.Dict():
                 yield self.call("", [], scope.value(node), node)
             case ast.Subscript(ctx=ast.Load()) if self.dotted(ast.unparse(node.value)) == "os.environ":
@@ -176,7 +219,7 @@ class Module:
         yield self.call("", [], defaults, node)
         for decorator in node.decorator_list:
             call = scope.call(decorator if isinstance(decorator, ast.Call) else _bare_call(decorator))
-            if call.callee.startswith("airflow") and call.callee.endswith(".dag") and not call.args:
+            if call.callee.endswith(".dag") and not call.args:
                 yield self.call("airflow.DAG", [], {"dag_id": node.name, **call.keywords}, node)
 
 

@@ -62,28 +62,22 @@ def read_objects(settings: Settings, findings: Findings) -> None:
 
 def _scan(rig: Rig, findings: Findings) -> tuple[dict[str, Any], dict[str, BaseException]]:
     """Imports again for as long as a file stops at a Variable or a connection that can be stood in for."""
-    missing: dict[tuple[str, str], None] = {}
-    rig.on_missing = lambda kind, key: missing.setdefault((kind, key))
+    from dagrig.runner.hints import missing_in  # not before the session has hidden the user's Airflow
+
     while True:
-        known = len(missing)
         dags, failed = rig.dags.scan()
-        errors = "\n".join(map(str, failed.values()))
-        stood_in = [_stand_in(rig, findings, kind, key, key in errors) for kind, key in list(missing)[known:]]
-        if not any(stood_in):
+        before = len(rig.variables), len(findings.connections)
+        for file, error in failed.items():
+            conn_ids, keys = missing_in(error)
+            for key in keys:
+                add_lookup(findings.variables, key, Lookup(Place(file), required=True))
+                rig.variables[key] = PLACEHOLDER
+            for conn_id in conn_ids:
+                findings.add_connection(conn_id, Connection(*kind_of_use(conn_id, "", "", frozenset()), Place(file)))
+                if (kind := findings.connections[conn_id].kind) in KINDS:
+                    rig.connect(conn_id, kind)
+        if before == (len(rig.variables), len(findings.connections)):
             return dags, failed
-
-
-def _stand_in(rig: Rig, findings: Findings, kind: str, key: str, required: bool) -> bool:
-    place = Place("at import")
-    if kind == "variable":
-        add_lookup(findings.variables, key, Lookup(place, required))
-        if required:
-            rig.variables[key] = PLACEHOLDER
-        return required
-    findings.add_connection(key, Connection(*kind_of_use(key, "", "", frozenset()), place))
-    if usable := required and findings.connections[key].kind in KINDS:
-        rig.connect(key, findings.connections[key].kind)
-    return usable
 
 
 def _clues(task: Any, place: Place) -> Iterator[Call | Text]:

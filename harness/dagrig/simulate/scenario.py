@@ -7,6 +7,7 @@ generated id, is left out.
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from types import NoneType
@@ -54,7 +55,9 @@ class Scenario:
 
         contents = (self._content_fact(source, rows, rig) for source, rows in self._tables.items())
         checks = list(filter(holds, [*self._facts, *filter(None, contents)]))
-        blocks = [[seed.source(self._root) for seed in seeds], [f"run = {call.source(self._root)}"], checks]
+        checks = checks or [f"assert run.outcome == {literal(run.outcome)}"]
+        running = "run = " * any("run." in check for check in checks) + call.source(self._root)
+        blocks = [[seed.source(self._root) for seed in seeds], [running], checks]
         body = "\n\n".join("\n".join(block) for block in blocks if block)
         imports = "from pathlib import Path\n\n\n" * any(isinstance(arg, Path) for seed in seeds for arg in seed.args)
         name = re.sub(r"\W", "_", self._dag_id).lower()
@@ -72,17 +75,18 @@ class Scenario:
                 yield f"assert {source}.tries == {task.tries}"
             if task.xcom is not None and self._lasts(task.xcom):
                 yield f"assert {source}.xcom {'is' if isinstance(task.xcom, bool) else '=='} {literal(task.xcom)}"
-        yield f"assert run.outcome == {literal(run.outcome)}"
 
     def _file_facts(self, rig: Rig, change: Change) -> Iterator[str]:
         service, path = service_source(change.service), literal(change.dataset)
         if not self._lasts(change.dataset):
             return
         yield f"assert {'not ' * (change.status == 'dropped')}{service}.exists({path})"
-        if change.status != "dropped" and change.rows_after <= MOST_ROWS:
+        is_text = any("text" in (sample.after or ()) for sample in change.samples)
+        if is_text and change.rows_after <= MOST_ROWS:
             content = rig.service(change.service).read(change.dataset)
-            if len(content) < LONGEST_VALUE and self._lasts(content):
-                yield f"assert {service}.read({path}) == {content!r}"
+            with suppress(UnicodeDecodeError):
+                if self._lasts(text := content.decode()):
+                    yield f"assert {service}.read({path}).decode() == {literal(text)}"
 
     def _content_fact(self, source: str, rows: list[dict[str, Any]], rig: Rig) -> str:
         try:

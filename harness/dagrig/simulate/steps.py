@@ -1,6 +1,7 @@
 """Calls on a rig that can be both made and written down, so that a printed test does just what the command did."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import reduce
@@ -42,7 +43,7 @@ def literal(value: Any) -> str:
     match value:
         case Path():
             return f"Path({literal(str(value))})"
-        case str() if value.isprintable():
+        case str() if '"' not in value and re.sub(r"[\n\t]", "", value).isprintable():
             return json.dumps(value, ensure_ascii=False)
         case list():
             return f"[{', '.join(map(literal, value))}]"

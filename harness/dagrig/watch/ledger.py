@@ -18,7 +18,8 @@ class Ledger:
         self._opaque: set[str] = set()
         self._shared: set[Path] = set()  # conftests, plugins and whatever else any test may rest on
         self._dag_ids: dict[str, set[str]] = {}
-        self._entries: set[Path] = set()
+        self._seen: set[Path] = set()
+        self._entries: set[Path] = set()  # test files and DAG files
         self._test_files: set[Path] = set()
 
     def order(self) -> Order:
@@ -30,8 +31,7 @@ class Ledger:
 
     def forget(self, changed: set[Path], came_or_went: bool) -> None:
         """In doubt, everything is due: a file that comes or goes may have been looked for, and not opened."""
-        known = set().union(self._entries, *self._rests_on.values())
-        if came_or_went or changed & self._shared or not changed <= known:
+        if came_or_went or changed & self._shared or not changed <= self._seen:
             self._rests_on.clear()
         doubtful = set(self._opaque) if changed - self._entries else set()
         for file in changed & self._entries - self._test_files:
@@ -62,10 +62,11 @@ class Ledger:
             imported = reached(trace.entered)
             # What was loaded by other means than an import, such as an Airflow plugin, is loaded once for all tests.
             self._shared |= reached(trace.executed - imported) | (set() if node else trace.read)
+            self._seen |= imported | trace.read
             self._entries |= trace.entered
             self._test_files |= trace.entered if node in outcome.collected else set()
             self._dag_ids[node] = trace.dag_ids
-            if node in outcome.collected or outcome.results.get(node) in ("passed", "skipped"):
+            if node not in self.failed and (node in outcome.collected or node in outcome.results):
                 self._rests_on[node] = imported | trace.read | self._rests_on.get(_file_of(node), set())
                 (self._opaque.add if trace.opaque else self._opaque.discard)(node)
 
