@@ -60,13 +60,13 @@ def main(args: argparse.Namespace) -> int:
     settings = find_settings(Path.cwd())
     project = settings.root if settings else None
     reviewed = accepted.Accepted.read(args.accepted or (project or Path()) / accepted.NAME)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with closing(Workspace()) as workspace:
         gate = Gate(project, reviewed, workspace.path, lambda line: print(line, file=sys.stderr))
         try:
             if args.compare:
                 gate.compare(*args.compare)
             else:
+                signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the sides are stopped too
                 gate.upgrade(args.base, args.upgrade, args.pytest_arguments, args.now, args.bisect, bool(args.report))
         except DagrigError as error:
             gate.verdict.error = str(error)

@@ -29,21 +29,27 @@ def check_comparable(base: Recording, candidate: Recording) -> None:
             raise DagrigError(f"pytest stopped before the end of the {name}'s tests, so they cannot be compared.")
     if not base.tests:
         raise DagrigError("No tests were found. Name the scenarios after --, as in: dagrig gate ... -- scenarios/")
-    if not base.tests.keys() & candidate.tests.keys() and not _failure(candidate):
-        raise DagrigError("The two sides have no test in common, so there is nothing to compare.")
     if base.now != candidate.now:
         raise DagrigError("The recordings have different dates. Make both with the same --dagrig-now.")
-    if not any(side.scenario(test)["runs"] for side in sides.values() for test in side.tests):
-        raise DagrigError(
-            "No DAG ran on either side, so there is nothing to compare. The gate needs tests that call rig.run."
-            + _failure(base)
-        )
-    for name, side in sides.items():
-        scenarios = map(side.scenario, side.tests)
-        if not any(each["runs"] or each["import_errors"] for each in scenarios):
-            collected = base.tests.keys() & candidate.tests.keys()
-            if collected and all(side.tests[test]["outcome"] != "passed" for test in collected):
-                raise DagrigError(f"No DAG ran on the {name}, so there is nothing to compare.{_failure(side)}")
+    ran, tried = zip(*map(_dags, sides.values()), strict=True)
+    if not any(ran):
+        raise DagrigError(f"No DAG ran on either side. The gate compares the runs that tests make.{_failure(base)}")
+    if not tried[0] & tried[1]:
+        name, side = ("base", base) if not ran[0] else ("candidate", candidate)
+        cause = "The two sides have no DAG run in common" if all(ran) else f"No DAG ran on the {name}"
+        raise DagrigError(f"{cause}, so there is nothing to compare.{_failure(side)}")
+
+
+def _dags(side: Recording) -> tuple[set[str], set[str]]:
+    """The tests in which a DAG ran, and those in which one ran or failed to import."""
+    ran, tried = set(), set()
+    for test in side.tests:
+        scenario = side.scenario(test)
+        if scenario["runs"]:
+            ran.add(test)
+        if scenario["runs"] or scenario["import_errors"]:
+            tried.add(test)
+    return ran, tried
 
 
 def compare(
@@ -116,7 +122,7 @@ def _explains(root: Finding, finding: Finding) -> bool:
     if root.run != finding.run:
         return False
     if kind == "data":
-        return root.difference.kind in ("task", "run")
+        return root.difference.kind in ("task", "run") or root.feeds
     return root.task_id in finding.upstream or (
         root.task_id == finding.task_id and root.difference.kind == "task" != kind
     )

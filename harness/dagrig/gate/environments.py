@@ -9,6 +9,7 @@ import time
 from contextlib import suppress
 from importlib.metadata import Distribution
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from filelock import FileLock
 
@@ -44,17 +45,16 @@ def build(packages: Packages, uv: Uv, cache: Path) -> Path:
 
 
 def _key(packages: Packages, uv: Uv) -> str:
-    """All that decides what gets installed. A wheel in a local folder can change while its version stays."""
+    """All that decides what gets installed. A local file or folder can change while its URL stays."""
     sources = {key: value for key, value in pip_settings().items() if "index" in key or "links" in key}
     sources |= {
         name: value
         for name, value in uv.environment.items()
         if name.startswith(("UV_INDEX", "UV_FIND", "UV_EXTRA", "UV_DEFAULT"))
     }
-    places = [place for value in sources.values() for place in value.replace(",", " ").split()]
-    local = [Path(place.removeprefix("file://")) for place in places]
-    local += [Path(each.removeprefix("@ file://")) for each in packages.versions.values() if "@ file://" in each]
-    files = [file for place in local if os.path.exists(place) for file in (place, *sorted(place.rglob("*")))]  # noqa: PTH110
+    urls = (each.removeprefix("@ ") for each in packages.versions.values() if each.startswith("@ file:"))
+    local = [Path(unquote(urlsplit(url).path)) for url in urls]
+    files = [file for place in local if place.exists() for file in (place, *sorted(place.rglob("*")))]
     parts = [
         Path(sys.executable).resolve(),
         sys.version,

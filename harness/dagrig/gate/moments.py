@@ -13,7 +13,7 @@ _SLACK = 1.5  # a time may have been cut or rounded to whole seconds
 
 _DATE = r"(?P<year>20\d\d)(?P<dash>[-/._]?)(?P<month>0[1-9]|1[0-2])(?P=dash)(?P<day>[0-3]\d)"
 _TIME = r"(?P<hour>[0-2]\d)(?P<colon>[-:._]?)(?P<minute>[0-5]\d)(?:(?P=colon)(?P<second>[0-5]\d)"
-_FRACTION = r"(?P<fraction>\.\d{1,9}|,\d{3}(?= )|_?\d{6})?)?"
+_FRACTION = r"(?P<fraction>\.\d{1,9}|,\d{3}(?=[ ])|_?\d{6})?)?"
 PATTERN = rf"""
     (?P<stamp>{_DATE}[T _-]?{_TIME}{_FRACTION})(?!\d)
   | (?<![:])(?P<clock>[0-2]\d:[0-5]\d:[0-5]\d(?:\.\d{{1,9}})?)(?!\d)

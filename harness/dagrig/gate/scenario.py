@@ -33,6 +33,7 @@ class Finding:
     run: str = ""
     upstream: frozenset[str] = frozenset()  # every task that runs before this one's
     task_id: str = ""
+    feeds: bool = False  # whether any task runs after this one's
 
 
 class Scenario:
@@ -87,13 +88,14 @@ class Scenario:
 
     def _run(self, old: RunRecord, new: RunRecord) -> Iterator[Finding]:
         dag = new["dag"]
+        feeders = {parent for task in new["tasks"].values() for parent in task["upstream"]}
         ancestors: dict[str, frozenset[str]] = {}
         for name, task in {**old["tasks"], **new["tasks"]}.items():
             if task["id"] not in ancestors:
                 parents = task["upstream"]
                 ancestors[task["id"]] = frozenset(parents).union(*(ancestors.get(each, ()) for each in parents))
             for finding in self._task(dag, name, old["tasks"].get(name), new["tasks"].get(name)):
-                yield replace(finding, upstream=ancestors[task["id"]], task_id=task["id"])
+                yield replace(finding, upstream=ancestors[task["id"]], task_id=task["id"], feeds=task["id"] in feeders)
         same_endings = all(_ending(task) == _ending(new["tasks"].get(name)) for name, task in old["tasks"].items())
         if old["state"] != new["state"] and same_endings:
             difference = self._difference("run", dag, "", "state of the run", old["state"], new["state"])
@@ -112,7 +114,8 @@ class Scenario:
             title = f"{task['operator']} goes from {before} to {after}"
             if loud and new and new["error"]:
                 title = f"task fails with {reasons[0]}"
-            yield Finding(self._difference("task", dag, name, "", before, after, reasons), ("task", title), title, loud)
+            cause = ("task", re.sub(r"\d+\.\d+", "", title))  # errors often say how long something took
+            yield Finding(self._difference("task", dag, name, "", before, after, reasons), cause, title, loud)
         if old and new:
             for key in {**old["xcoms"], **new["xcoms"]}:
                 was, now = old["xcoms"].get(key), new["xcoms"].get(key)

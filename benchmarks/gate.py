@@ -1,0 +1,42 @@
+"""The gate, with its environments cached, against running the scenarios twice in a row. Target: at most 1.5x.
+
+Usage: python benchmarks/gate.py [PYTEST_ARGUMENT ...]
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+ROUNDS = 3
+REPOSITORY = Path(__file__).parents[1]
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+
+
+def seconds(*commands: list[str]) -> float:
+    start = time.perf_counter()
+    for command in commands:
+        done = subprocess.run(command, cwd=REPOSITORY, env=ENVIRONMENT, capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(f"{' '.join(command)} exited {done.returncode}:\n{done.stdout}{done.stderr}")
+    return time.perf_counter() - start
+
+
+def main() -> None:
+    arguments = sys.argv[1:] or ["scenarios", "-m", "not docker"]
+    pytest = [sys.executable, "-m", "pytest", *arguments]
+    # A package that no DAG uses: the sides are two environments, both resolved, and nothing changes.
+    moves = [f"--base=tabulate<{version('tabulate')}", f"--upgrade=tabulate=={version('tabulate')}"]
+    gate = [sys.executable, "-m", "dagrig", "gate", *moves, "--", *arguments]
+    seconds(pytest, gate)  # builds the environments, and writes bytecode in all three
+    rounds = [(seconds(pytest, pytest), seconds(gate)) for _ in range(ROUNDS)]
+    twice, gated = map(statistics.median, zip(*rounds, strict=True))
+    print(f"scenarios twice in a row  {twice:6.1f} s")
+    print(f"dagrig gate               {gated:6.1f} s  {gated / twice:.2f}x (target: at most 1.5x)")
+
+
+if __name__ == "__main__":
+    main()
