@@ -125,8 +125,13 @@ def test_a_write_elsewhere_is_refused_by_name(sandbox, real, bash, unfenced, com
 
 
 def test_a_private_folder_is_not_removed_by_way_of_its_real_parent(make_sandbox, real, bash, unfenced):
-    with make_sandbox(paths={str(real.parent): ""}).inside(), pytest.raises(PermissionError):
-        bash(f"cd {real.parents[1]} && rm -rf real")
+    command = f"cd {real.parents[1]} && rm -rf real"
+
+    with make_sandbox(paths={str(real.parent): ""}).inside():
+        Path("clean.sh").write_text(command)
+        for argv in ["bash", "-c", command], ["bash", "clean.sh"]:
+            with pytest.raises(PermissionError):
+                subprocess.run(argv, check=False)
 
     assert real.read_text() == "real"
 

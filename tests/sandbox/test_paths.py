@@ -11,6 +11,7 @@ import tarfile
 import tempfile
 import threading
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from os import remove as remove_bound_early
 from pathlib import Path
 
@@ -250,6 +251,17 @@ def test_threads_are_on_the_side_that_started_them(sandbox, monkeypatch):
 
     assert seen == [(False, "real"), (True, None), (False, "real")]
     assert os.getcwd() == folder
+
+
+def test_a_pool_works_on_the_side_that_asks(sandbox):
+    def look():
+        return pool.submit(os.path.exists, path="/opt/airflow/dags/etl.py").result()
+
+    with ThreadPoolExecutor(1) as pool:
+        assert not look()
+        with sandbox.inside():
+            assert look()
+        assert not look()
 
 
 def test_the_environment_is_allow_listed(make_sandbox, monkeypatch, tmp_path, bash):

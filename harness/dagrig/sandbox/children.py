@@ -32,7 +32,9 @@ _UNHELD = (
     "gcloud gsutil bq sendmail mail mailx"
 )
 _NETWORK_PROGRAMS = (*libpq.PROGRAMS, *_UNHELD.split())
-_NOT_HOSTS = {name.lower() for name in (*_NETWORK_PROGRAMS, *libraries.UNHELD, *native_files.FETCH_URLS)}
+_NOT_HOSTS = {
+    name.lower().partition(".")[0] for name in (*_NETWORK_PROGRAMS, *libraries.UNHELD, *native_files.FETCH_URLS)
+}
 _BY_WHOLE_PATH = re.compile(rf"(?<![\w./$}}-])((?:/[\w.@+-]+)*/s?bin)/({'|'.join(_NETWORK_PROGRAMS)})(?![\w./-])")
 _BASH_SOCKET = re.compile(r"/dev/(tcp|udp)/([\w.-]+)/(\d+)")
 _PSQL_COMMAND, _EVERYTHING = re.compile(r"^[ \t]*\\[a-z].*", re.MULTILINE), re.compile(r".+", re.DOTALL)
@@ -71,9 +73,9 @@ class Children:
             commands, folder = Commands(self._disk), self._disk.readable(cwd)
             homes: list[str] = []  # of the network programs that are named by their whole path
             argv = [self._rewrite(word, commands, homes) for word in argv]
-            self._check_writes(argv, folder)
             env = {name: commands.real(value) for name, value in env.items()}
             self._rewrite_scripts(" ".join(argv), [folder], commands, homes, set())
+            self._check_writes(argv, folder)
             for alias in self._guard.addresses.aliases_with_port(" ".join([*argv, *env.values()])):
                 argv = [word.replace(alias, LOOPBACK) for word in argv]  # only our own hooks know the name
                 env = {name: value.replace(alias, LOOPBACK) for name, value in env.items()}
@@ -89,8 +91,13 @@ class Children:
 
     def _check_writes(self, argv: list[str], folder: str) -> None:
         """The fence would stop these too, but it could not name the setting, and not every system has one."""
-        is_shell = Path(argv[0]).name in SHELLS and len(argv) > 3 and re.fullmatch("-[a-z]*c", argv[2])
-        for path in plain_writes(argv[3] if is_shell else shlex.join(argv[1:]), folder):
+        command = shlex.join(argv[1:])
+        if Path(argv[0]).name in SHELLS and len(argv) > 2:
+            if len(argv) > 3 and re.fullmatch("-[a-z]*c", argv[2]):
+                command = argv[3]
+            elif os.path.isfile(script := os.path.join(folder, argv[2])):
+                command = os.fsdecode(Path(script).read_bytes())
+        for path in plain_writes(command, folder):
             # What still looks private was not rewritten, as in `cd /opt && rm -rf airflow`: it is the real one.
             if self._disk.is_private(path) or self._disk.writable(path, follow=False) is None:
                 self._guard.check("path", path)

@@ -26,7 +26,7 @@ class Files(Tree):
         self.disk = layout.make_disk(settings, root, own)
         self.working_folder = layout.airflow_home(settings)
         self._inputs = layout.configured(settings)
-        self._code = {prefix: source for prefix, source in self.disk.sources.items() if prefix not in self._inputs}
+        self._code = {prefix: source for prefix, source in self.disk.origins.items() if prefix not in self._inputs}
 
     def locate(self, path: Location) -> Path:
         return Path(self.disk.readable(self._whole(path)))

@@ -54,11 +54,12 @@ class _Exchange(BaseHTTPRequestHandler):
             self.send_response_only(response.status)
             for name, value in ({"Content-Length": 0 if empty else body.seek(0, 2)} | dict(response.headers)).items():
                 self.send_header(name, str(value))
+            if self.close_connection or "Content-Length" in response.headers:  # it may promise more than there is
+                self.send_header("Connection", "close")
             self.end_headers()
             if self.command != "HEAD" and not empty:
                 body.seek(0)
                 copyfileobj(body, self.wfile, 1 << 20)
-        self.close_connection |= "Content-Length" in response.headers  # the test may have promised more than it gave
 
     def _body(self) -> bytes:
         if "chunked" not in self.headers.get("Transfer-Encoding", "").lower():

@@ -14,10 +14,12 @@ from .state import here, process
 # Clients that cannot be steered, and their functions that connect. They are refused unless allowed by name.
 UNHELD = {
     "MySQLdb": ("connect", "Connect", "Connection"),
+    "adbc_driver_postgresql.dbapi": ("connect",),
     "connectorx": ("read_sql",),
     "cx_Oracle": ("connect",),
     "grpc": ("insecure_channel", "secure_channel"),
     "grpc.aio": ("insecure_channel", "secure_channel"),
+    "mysql.connector": ("connect",),
     "pymssql": ("connect",),
     "pyodbc": ("connect",),
 }
@@ -105,6 +107,16 @@ def _uvloop(uvloop: Any) -> None:
     patch(uvloop, "run")(lambda run, main, **options: asyncio.run(main) if here.inside else run(main, **options))
 
 
+def _aiohttp(resolver: Any) -> None:
+    """With aiodns installed, it would look names up in C."""
+
+    @patch(resolver.AsyncResolver, "resolve")
+    def _(resolve: Function, instance: Any, *args: Any, **kwargs: Any) -> Any:
+        return (
+            resolver.ThreadedResolver().resolve(*args, **kwargs) if here.inside else resolve(instance, *args, **kwargs)
+        )
+
+
 def _unheld(module: Any) -> None:
     patch(module, *UNHELD[module.__name__])(partial(_if_allowed, module.__name__.partition(".")[0]))
 
@@ -116,6 +128,7 @@ def _if_allowed(library: str, connect: Function, /, *args: Any, **kwargs: Any) -
 
 
 _ADAPTERS = {
+    "aiohttp.resolver": _aiohttp,
     "psycopg": _psycopg,
     "psycopg2": _psycopg2,
     "pymongo": _pymongo,

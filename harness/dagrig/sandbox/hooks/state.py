@@ -5,9 +5,10 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
-from .patching import patch
+from .patching import patch, when_imported
 
 if TYPE_CHECKING:
     from .disk import Disk
@@ -76,3 +77,10 @@ def install() -> None:
         if here.inside and not thread.name.startswith("dagrig-"):
             thread.dagrig_visit = process.visit  # type: ignore[attr-defined]
         start(thread)
+
+    when_imported("concurrent.futures.thread", lambda module: patch(module.ThreadPoolExecutor, "submit")(_submit))
+
+
+def _submit(submit: Callable[..., Any], pool: Any, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """A pool's threads may serve both sides, so each piece of work is done on the side that asked for it."""
+    return submit(pool, placed(here.inside)(partial(work, *args, **kwargs)))
