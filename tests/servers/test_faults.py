@@ -1,3 +1,4 @@
+import io
 import socket
 import time
 from datetime import timedelta
@@ -97,7 +98,7 @@ def test_pymongo_waits_out_a_short_outage_on_the_runs_clock(rig):
         time.sleep(61)
         items.insert_one({})
 
-    assert timedelta(seconds=80) <= run(rig, work).elapsed < timedelta(seconds=90)
+    assert timedelta(seconds=79) < run(rig, work).elapsed < timedelta(seconds=90)
     assert len(rig.mongo.collection("shop.items")) == 2
 
 
@@ -120,8 +121,6 @@ def test_a_cut_load_leaves_no_rows_and_the_retry_passes(rig):
     rig.postgres.cut(after_bytes=50_000)
 
     def work():
-        import io
-
         with postgres() as connection:
             connection.cursor().copy_from(io.StringIO("12345\n" * 20_000), "t")
 

@@ -26,7 +26,7 @@ class Container(ManagedServer):
 
     def __init__(self, kind: str, version: str, group: str) -> None:
         super().__init__(kind, version)
-        self._stack = Stack.join(group)
+        self._stack = Stack.join(group, kind)
         self._engine = self._stack.engine
         self._id = ""
 
@@ -76,7 +76,7 @@ class Container(ManagedServer):
             with suppress(DagrigError):  # what is left goes with the stack
                 if stack.subnet:
                     self._engine.remove_containers(stack.project, self.kind)
-            stack.leave()
+            stack.leave(self.kind)
 
 
 class Postgres(Container):

@@ -22,7 +22,7 @@ FIRST_SUBNET = "172.28.0"
 _OTHER_SUBNETS = [f"{start}.{third}" for start in ("172.28", "172.30", "10.228") for third in range(1, 255)]
 _KEPT = ("PATH", "HOME", "XDG_", "DOCKER_", "BUILDX_")
 
-_stacks: dict[tuple[int, str], "Stack"] = {}
+_stacks: list["Stack"] = []
 _members = Lock()
 
 
@@ -35,25 +35,27 @@ class Stack:
         self._group = group
         self._workspace = Workspace()
         self.project = self._workspace.path.name
-        self._members = 0
+        self._owner = os.getpid()  # a forked child has stacks of its own
+        self._kinds: set[str] = set()
         self._compose: list[str] = []
         self._making_network = Lock()
 
     @classmethod
-    def join(cls, group: str) -> "Stack":
+    def join(cls, group: str, kind: str) -> "Stack":
         with _members:
-            key = os.getpid(), group  # a forked child has stacks of its own
-            stack = _stacks[key] = _stacks.get(key) or cls(group)
-            stack._members += 1
+            ours = (each for each in _stacks if (each._owner, each._group) == (os.getpid(), group))
+            if not (stack := next((each for each in ours if kind not in each._kinds), None)):
+                _stacks.append(stack := cls(group))
+            stack._kinds.add(kind)
             return stack
 
-    def leave(self) -> None:
+    def leave(self, kind: str) -> None:
         """The last to leave removes the network."""
         with _members:
-            self._members -= 1
-            if self._members:
+            self._kinds.remove(kind)
+            if self._kinds:
                 return
-            del _stacks[os.getpid(), self._group]
+            _stacks.remove(self)
         try:
             if self._compose:
                 self.engine.remove_project(self.project)
