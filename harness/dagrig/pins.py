@@ -17,6 +17,7 @@ class BadPin(NamedTuple):
 BAD_PINS = (
     BadPin({"apache-airflow": "<3.2", "cryptography": ">=51"}, "connections cannot be decrypted", "cryptography<51"),
     BadPin({"apache-airflow": "==3.0.*", "fastapi": ">=0.118"}, "tasks cannot run", "fastapi<0.118"),
+    BadPin({"apache-airflow": "==3.2.*", "pydantic": ">=2.14"}, "tasks cannot run", "pydantic<2.14"),
     BadPin({_SSH: "<=4.0.0", "paramiko": ">=4"}, "SSHHook and SFTPHook cannot be imported", "paramiko<4"),
     BadPin({_SFTP: ">=5.1.2,<5.3"}, "SFTPSensor succeeds on a missing file", f"{_SFTP}>=5.3"),
 )

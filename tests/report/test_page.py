@@ -132,6 +132,20 @@ def test_the_failed_instance_of_a_large_mapped_task_is_shown(page):
     assert "and 975 more instances" in html
 
 
+def test_documents_read_as_in_mongosh():
+    stored = {
+        "_id": '{"$oid": "ab"}',
+        "n": '[{"$numberInt": "1"}, {"$numberLong": "1"}, {"$numberDouble": "1.0"}]',
+        "at": '{"$date": {"$numberLong": "1735689600000"}}',
+    }
+    change = Change("mongo", "collection", "a.b", "created", [], 0, 1, {}, added=1, samples=[Sample(None, stored, [])])
+    assert plain_run(make_run([]), NO_SECRETS, [change])["changes"][0]["samples"][0]["after"] == {
+        "_id": 'ObjectId("ab")',
+        "n": "[1, Long(1), 1.0]",
+        "at": 'ISODate("2025-01-01T00:00:00.000Z")',
+    }
+
+
 def test_durations():
     assert [duration(value) for value in (0, 0.254, 59.6, 3601, 21_900, 604_800)] == [
         "0s", "0.25s", "1m", "1h", "6h 5m", "7d",

@@ -4,7 +4,8 @@ import argparse
 import os
 from pathlib import Path
 
-EXAMPLES = """Run it in the project's root. It adds to pyproject.toml and writes a test for each DAG. It overwrites nothing.
+EXAMPLES = """Run it in the project's root. It adds to pyproject.toml, writes a test for each DAG,
+and overwrites nothing.
 
 examples:
   dagrig init                     a dags/ folder, a Compose project or an Astro project

@@ -1,12 +1,12 @@
 """Tests and their runs as plain data: masked, bounded, and fit for JSON, so that they can cross processes."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Literal, TypedDict
 
-from dagrig.data.changes import Change, Sample
+from dagrig.data.changes import Change
 from dagrig.data.dataset import TextRow
 from dagrig.report.masking import Masker
+from dagrig.report.samples import readable
 from dagrig.results import Event, Run, Task
 
 LONGEST_LOG = 20_000
@@ -91,22 +91,18 @@ def plain_run(run: Run, mask: Masker, changes: Sequence[Change] | None = None, l
         "tasks": [_plain_task(task, mask) for task in run.tasks.values()],
         "events": _plain_events(run.events, run.elapsed.total_seconds(), mask),
         "warnings": mask(run.warnings),
-        "changes": None if changes is None else [_plain_change(each, mask) for each in changes[:MOST_CHANGES]],
+        "changes": None
+        if changes is None
+        else [_plain_change(each) for each in readable(changes, mask)[:MOST_CHANGES]],
         "more_changes": len((changes or ())[MOST_CHANGES:]),
         "triggered": [plain_run(child, mask, label=f"triggered by {run.dag_id}") for child in run.triggered],
     }
 
 
-def masked(change: Change, mask: Masker) -> Change:
-    samples = [Sample(mask(each.before), mask(each.after), mask(each.columns)) for each in change.samples]
-    return replace(change, dataset=mask(change.dataset), samples=samples)
-
-
-def _plain_change(change: Change, mask: Masker) -> PlainChange:
+def _plain_change(change: Change) -> PlainChange:
     def cut(row: TextRow | None) -> dict[str, str | None] | None:
         return None if row is None else {name: cell and _cut(cell, LONGEST_CELL) for name, cell in row.items()}
 
-    change = masked(change, mask)
     return {
         "service": change.service,
         "kind": change.kind,

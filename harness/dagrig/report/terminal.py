@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby
 from typing import IO
 
 from rich.cells import cell_len
@@ -12,7 +13,7 @@ from rich.text import Text
 from dagrig.data.changes import SHOWN_DATASETS, Change, details
 from dagrig.data.visible import visible
 from dagrig.report.masking import Masker
-from dagrig.report.plain import masked
+from dagrig.report.samples import readable
 from dagrig.report.timeline import duration
 from dagrig.results import Run, Task
 
@@ -74,8 +75,8 @@ class Terminal:
 
     def show_changes(self, changes: Sequence[Change], mask: Masker) -> None:
         self.say(("\nChanges" if changes else "\nNo table, collection or file changed.", "bold"))
-        for kind in ("table", "collection", "file"):
-            of_kind = [masked(change, mask) for change in changes if change.kind == kind]
+        for kind, group in groupby(readable(changes, mask), key=lambda change: change.kind):
+            of_kind = list(group)
             for change in of_kind[:SHOWN_DATASETS]:
                 self.say(f"  {change.service} {kind} ", (visible(change.dataset), "bold"), f": {change.summary}")
                 for line in details(change)[: 0 if kind == "file" and change.status != "changed" else 3]:

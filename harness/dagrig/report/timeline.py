@@ -50,8 +50,8 @@ class Timeline:
 
     def _mark(self, event: PlainEvent, kind: str) -> Mark:
         left = self._percent(event["start"])
-        what = " ".join(filter(None, (event["kind"], event["label"], f"×{event['count']}" * (event["count"] > 1))))
-        lasting = f" for {duration(event['end'] - event['start'])}" if event["end"] > event["start"] else ""
+        what = " ".join(filter(None, (event["label"] or event["kind"], f"×{event['count']}" * (event["count"] > 1))))
+        lasting = f" for {duration(event['end'] - event['start'])}" if event["end"] - event["start"] >= 0.01 else ""
         title = f"{what} at {duration(event['start'])}{lasting}"
         return Mark(kind, left, round(self._percent(event["end"]) - left, 1), title)
 

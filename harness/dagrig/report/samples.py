@@ -1,0 +1,51 @@
+"""Makes data changes fit to show."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from dagrig.data.changes import Change, Sample
+from dagrig.data.dataset import TextRow
+from dagrig.report.masking import Masker
+
+_KINDS = ("table", "collection", "file")
+_SPELLINGS = {
+    "oid": 'ObjectId("{}")',
+    "numberInt": "{}",
+    "numberDouble": "{}",
+    "numberLong": "Long({})",
+    "numberDecimal": 'Decimal128("{}")',
+}
+_TYPED = re.compile(
+    r'\{"\$date": \{"\$numberLong": "(?P<milliseconds>-?\d+)"\}\}'
+    rf'|\{{"\$(?P<type>{"|".join(_SPELLINGS)})": "(?P<value>[^"]*)"\}}'
+)
+
+
+def masked(change: Change, mask: Masker) -> Change:
+    samples = [Sample(mask(each.before), mask(each.after), mask(each.columns)) for each in change.samples]
+    return replace(change, dataset=mask(change.dataset), samples=samples)
+
+
+def readable(changes: Iterable[Change], mask: Masker) -> list[Change]:
+    """Tables first and files last, masked, and with documents' values much as mongosh writes them."""
+
+    def row(cells: TextRow | None) -> TextRow | None:
+        return cells and {name: cell and _TYPED.sub(_as_in_mongosh, cell) for name, cell in cells.items()}
+
+    result = [masked(change, mask) for change in sorted(changes, key=lambda change: _KINDS.index(change.kind))]
+    for change in result:
+        if change.kind == "collection":
+            change.samples = [Sample(row(each.before), row(each.after), each.columns) for each in change.samples]
+    return result
+
+
+def _as_in_mongosh(match: re.Match[str]) -> str:
+    if match["milliseconds"]:
+        with suppress(OverflowError):  # MongoDB's years go beyond Python's
+            moment = datetime(1970, 1, 1) + timedelta(milliseconds=int(match["milliseconds"]))
+            return f'ISODate("{moment.isoformat(timespec="milliseconds")}Z")'
+        return match[0]
+    return _SPELLINGS[match["type"]].format(match["value"])
