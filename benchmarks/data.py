@@ -16,6 +16,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
+import psutil
 from uv import find_uv_bin
 
 from dagrig.config import Settings
@@ -52,8 +53,8 @@ def test(database, number):
 
 
 @contextmanager
-def bench():
-    with TemporaryDirectory() as root, Session(Settings.from_table(Path(root), {})) as session, session.rig() as rig:
+def bench(**table):
+    with TemporaryDirectory() as root, Session(Settings.from_table(Path(root), table)) as session, session.rig() as rig:
         yield rig, Path(root)
 
 
@@ -63,8 +64,12 @@ def timed(action, *args):
     return time.perf_counter() - start
 
 
+def megabytes():
+    return psutil.Process().memory_info().rss / 2**20
+
+
 def peak_megabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def shop_rows(count):
@@ -93,7 +98,7 @@ def rows(rounds=3):
     with bench() as (rig, root):
         postgres, path = rig.postgres, root / "shop.csv"
         postgres.execute(FIXTURES / "shop.sql")
-        table, idle = postgres.table(TABLE), peak_megabytes()
+        table, idle = postgres.table(TABLE), megabytes()
         copy = ["psql", "-qX", postgres.url, "-c", f"\\copy {TABLE} FROM '{path}' (FORMAT csv, HEADER)"]
         for count in 100_000, 1_000_000:
             write_shop(path, count)
@@ -120,9 +125,14 @@ def cleaning():
     """The whole of a test that needs one table: set-up, an insert and clean-up.
 
     pytest-postgresql gets the same server program and settings, no password check, the table ready in its template,
-    and the quicker of its two ways to copy that. dagrig's side creates the table in every test.
+    and each way to copy that which the version allows. dagrig's side creates the table in every test.
     """
-    with bench() as (rig, root):
+    cleaning_on("17", ["wal_log"])
+    cleaning_on("18", ["wal_log", "file_copy"])
+
+
+def cleaning_on(version, strategies):
+    with bench(versions={"postgres": version}) as (rig, root):
         uv, python = find_uv_bin(), root / "peer/bin/python"
         subprocess.check_call([uv, "venv", "-q", "-p", sys.executable, root / "peer"])
         peer = ["pytest-postgresql==11.0.0", "psycopg[binary]"]
@@ -131,22 +141,19 @@ def cleaning():
         access.write_text("host all peer 127.0.0.1/32 trust\n" + access.read_text())
         rig.postgres.execute("CREATE ROLE peer SUPERUSER LOGIN; SELECT pg_reload_conf()")
         fields = {"tests": TESTS, "ddl": str(FIXTURES / "shop.sql"), "table": TABLE}
-        (root / "pyproject.toml").write_text("[tool.dagrig]\n")
+        (root / "pyproject.toml").write_text(f'[tool.dagrig.versions]\npostgres = "{version}"\n')
         (root / "conftest.py").write_text(TIMER)
         (root / "test_ours.py").write_text(OURS.format(**fields))
         (root / "test_theirs.py").write_text(THEIRS.format(port=urlsplit(rig.postgres.url).port, **fields))
         theirs = [python, "-m", "pytest", "test_theirs.py", "--postgresql-create-strategy"]
-        sides = {
-            "dagrig": [sys.executable, "-m", "pytest", "test_ours.py"],
-            "pytest-postgresql, wal_log": [*theirs, "wal_log"],
-            "pytest-postgresql, file_copy": [*theirs, "file_copy"],
-        }
+        sides = {"dagrig": [sys.executable, "-m", "pytest", "test_ours.py"]}
+        sides |= {f"pytest-postgresql, {strategy}": [*theirs, strategy] for strategy in strategies}
         seconds = {name: [] for name in sides}
         for name in [*sides] * 2:
             subprocess.run(sides[name], cwd=root, check=True, stdout=subprocess.DEVNULL)
             seconds[name] += json.loads((root / "seconds.json").read_text())
     medians = {name: median(times) for name, times in seconds.items()}
-    print(f"A test with one table, median of {len(seconds['dagrig'])}:")
+    print(f"A test with one table on Postgres {version}, median of {len(seconds['dagrig'])}:")
     for name, value in medians.items():
         print(f"  {name}: {value * 1000:.1f} ms ({value / medians['dagrig']:.1f}x)")
 
@@ -161,7 +168,7 @@ def documents():
                 while batch := [json.loads(line) for line in islice(file, 5000)]:
                     mongo.client.shop.by_hand.insert_many(batch)
 
-        idle = peak_megabytes()
+        idle = megabytes()
         for count in 10_000, 1_000_000:
             with path.open("w", encoding="utf-8") as file:
                 file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in shop_rows(count))

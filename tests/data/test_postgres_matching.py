@@ -86,6 +86,12 @@ def test_many_wrong_rows_fit_one_screen(rig):
     assert len(message.splitlines()) < 15
 
 
+def test_a_very_wide_table(rig):
+    row = {f"c{index}": "" for index in range(1500)}
+    rig.postgres.load("t", [row])
+    assert 'c1499: expected "x", found ""' in failure(rig.postgres.table("t"), [row | {"c1499": "x"}])
+
+
 def test_order_matters_only_when_asked(table):
     rows = table("v int", "(2), (1)")
     rows.assert_matches("v\n1\n2\n")

@@ -224,7 +224,8 @@ def test_definition(pg):
     pg.execute(
         """CREATE DOMAIN code AS varchar(3) NOT NULL; CREATE TYPE mood AS ENUM ('sad', 'glad');
         CREATE TABLE parent (id int PRIMARY KEY); INSERT INTO parent VALUES (7);
-        CREATE TABLE t (a code, b numeric(5, 2) DEFAULT 0 UNIQUE, c mood, d int REFERENCES parent, PRIMARY KEY (d, a))"""
+        CREATE TABLE t (a code, b numeric(5, 2) DEFAULT 0 UNIQUE, c mood,
+            d int REFERENCES parent, PRIMARY KEY (d, a))"""
     )
     definition = pg.table("t").definition
     assert definition.columns[:3] == (

@@ -26,7 +26,8 @@ MESSES = {
     "extensions": "CREATE EXTENSION hstore; DROP EXTENSION plpgsql",
     "outside schemas": """SELECT lo_create(0); ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC;
         CREATE FUNCTION pg_catalog.one() RETURNS int LANGUAGE sql AS 'SELECT 1'""",
-    "databases and roles": """CREATE ROLE r; CREATE DATABASE d OWNER r IS_TEMPLATE true; GRANT pg_monitor TO r, postgres;
+    "databases and roles": """CREATE ROLE r; CREATE DATABASE d OWNER r IS_TEMPLATE true;
+        GRANT pg_monitor TO r, postgres;
         GRANT ALL ON DATABASE postgres TO r; CREATE TABLE t (); ALTER TABLE t OWNER TO r""",
     "settings": """ALTER SYSTEM SET work_mem = '7MB'; SELECT pg_reload_conf();
         ALTER ROLE dagrig SET search_path = a, "B"; ALTER DATABASE postgres SET default_transaction_read_only = on""",
@@ -111,6 +112,15 @@ def test_a_runs_sessions_end_with_it_and_the_tests_stay(pg):
     tests.run("CREATE TABLE t ()")
     with pytest.raises((InterfaceError, DatabaseError)):
         dags.run("COMMIT")
+
+
+def test_a_tasks_locks_end_with_it_and_idle_sessions_stay(pg):
+    pg.before_run(datetime.now(UTC))
+    idle, writer, locker = connect(pg), connect(pg), connect(pg)
+    writer.run("BEGIN; CREATE TABLE t ()")
+    locker.run("SELECT pg_advisory_lock(1)")
+    pg.after_task()
+    assert idle.run("SET lock_timeout = 1000; CREATE TABLE t (); SELECT pg_try_advisory_lock(1)") == [[True]]
 
 
 def test_a_lock_wait_is_described_and_ended(pg):

@@ -54,6 +54,8 @@ FORMS = {
     "title and gap": "Customers, January\n\n" + written(";"),
     "padded title": "Customers,,\n,,\n" + CLEAN,
     "export details": "Exported,2025-01-31\nBy,Ann\n\n" + CLEAN,
+    "padded export details": "Exported,2025-01-31,\nBy,Ann,\n,,\n" + CLEAN,
+    "title with another separator": "Sales; January\n" + CLEAN.replace("id,", '"id",'),
     "padded names": CLEAN.replace("id,name,note", " id ,name ,note  "),
     "gzip": gzip.compress(CLEAN.encode()),
 }
@@ -67,6 +69,19 @@ def test_files_as_people_save_them_give_the_same_rows(form, known):
 
 def test_names_take_the_spelling_of_known_columns():
     assert read('"Best" sellers\nNAME,Cafe\u0301\nAnn,x\n', ["caf\u00e9", "name"]) == [{"name": "Ann", "café": "x"}]
+
+
+@pytest.mark.parametrize(
+    ("content", "last"),
+    [
+        ("the id,tags\n1,a|b|c\n2,d|e|f\n", {"the id": "2", "tags": "d|e|f"}),
+        ("Sales\n\nname,2025\nAnn,1\n", {"name": "Ann", "2025": "1"}),
+        ("Sales, January\nname;price\nx;1,5\ny;2,5\n", {"name": "y", "price": "2,5"}),
+        ("code,name\n1,a\n\nx,b\n2,c\n", {"code": "2", "name": "c"}),
+    ],
+)
+def test_cells_that_look_like_structure(content, last):
+    assert read(content)[-1] == last
 
 
 def test_text_is_kept_exactly():
@@ -121,7 +136,9 @@ def test_files_without_rows(content):
         (",a\n0,x\n", "line 1, column 1: .*no name"),
         ("a\nx\n\ny\n", "line 3, .*keep_blank="),
         ("a,b;c\n1,2;3\n", "line 1: .*separator="),
-        ("name\nSmith, J\nDoe, J\n", "line 1: .*skip=1"),
+        ("name\nSmith, J\nDoe, J\n", "line 2: .*skip="),
+        ("Sales, January\n\nid,name\n1,Ann\n", "line 3: .*skip="),
+        ("the id,tags\n1,a|b|c\n2,d|e|f\n3,4,g|h|i\n", "line 4, column 3: the row has 3 cells"),
         (gzip.compress(CLEAN.encode())[:-12], "cannot be read"),
     ],
 )
@@ -137,7 +154,7 @@ def test_data_above_the_header_is_not_taken_for_a_title():
 
 def test_a_long_cell_is_read_and_one_past_the_limit_is_refused():
     assert len(read('a,b\n1,"' + "x\n" * 500_000 + '"\n')[0]["b"]) == 1_000_000
-    with pytest.raises(DagrigError, match="line 2, column 2 .*limit of 16,000,000"):
+    with pytest.raises(DagrigError, match=r"line 2, column 2 .*limit of 16,000,000"):
         read("a,b\n1," + "x" * (text.LIMIT + 1) + "\n")
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from dagrig.data.options import Options
 from dagrig.data.visible import shown
 
-NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+NUMBER = r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?"
 DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 TIME = r"[0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?"
 OFFSET = r"(?:Z|[-+][0-9]{2}(?::?[0-9]{2})?)"
@@ -14,7 +14,7 @@ OFFSET = r"(?:Z|[-+][0-9]{2}(?::?[0-9]{2})?)"
 _NUMBER = re.compile(rf"{NUMBER}|[-+]?(?:nan|inf|infinity)", re.IGNORECASE)
 _WHOLE = re.compile(r"([-+]?[0-9]+)(?:\.0{0,2})?")  # three zeros may be thousands
 _MOMENT = re.compile(
-    r"(?P<date>.+?)(?:(?:T|,? +)(?P<hour>\d{1,2})(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?) *(?P<half>[AP]M)?"
+    r"(?P<date>.{1,30}?)(?:(?:T|,? +)(?P<hour>\d{1,2})(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?) *(?P<half>[AP]M)?"
     r" *(?P<zone>Z|UTC|GMT|[-+]\d\d(?::?\d\d){0,2})?)?",
     re.IGNORECASE,
 )
@@ -32,7 +32,7 @@ def number(text: str, options: Options) -> str:
         written = written.replace(",", ".")
     if _NUMBER.fullmatch(written):
         return written
-    if re.fullmatch(r"[-+]?[\d.,\s']*,[\d.]+", written):
+    if "," in written and re.fullmatch(r"[-+]?[\d.,\s']+", written):
         raise ValueError(
             f"{shown(text)} has a comma, which may mark decimals or thousands. "
             'For a decimal comma, pass decimal=","; remove thousands separators.'

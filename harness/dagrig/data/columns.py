@@ -1,7 +1,7 @@
 """What a table's columns are, and how a file's names are matched to them."""
 
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 
@@ -40,8 +40,10 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip().casefold())
 
 
-def find(name: str, known: Iterable[str]) -> str | None:
+def find(name: str, known: Collection[str]) -> str | None:
     """The known name that `name` stands for: itself, or else the only one that folds to the same."""
-    alike = [other for other in known if folded(other) == folded(name)]
-    exact = [other for other in alike if other == name] or [other for other in alike if other == name.strip()]
-    return next(iter(exact), alike[0] if len(alike) == 1 else None)
+    if name in known:
+        return name
+    wanted = folded(name)
+    alike = [other for other in known if folded(other) == wanted]
+    return alike[0] if len(alike) == 1 else None

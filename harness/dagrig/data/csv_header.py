@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import cached_property
+from itertools import islice, pairwise
 
 from dagrig.data.columns import folded
 from dagrig.data.csv_grammar import Cells, Grammar, grammar, is_blank
@@ -22,13 +23,17 @@ class Ambiguous(Exception):
 @dataclass(frozen=True)
 class Record:
     start: int
+    end: int
     cells: Cells
     grammar: Grammar
 
-    @property
+    @cached_property
     def width(self) -> int:
         """Up to the last cell that holds anything."""
         return max((index + 1 for index, cell in enumerate(self.cells) if cell and cell.strip()), default=0)
+
+    def is_numeric(self, index: int) -> bool:
+        return index < len(self.cells) and bool(_NUMERIC.fullmatch(self.cells[index] or ""))
 
     def fits(self, row: "Record") -> bool:
         return row.width <= self.width <= len(row.cells)
@@ -63,68 +68,71 @@ def _naming(text: str, start: int, separators: str, known: Sequence[str], titles
 
 
 def _by_shape(text: str, start: int, separators: str, titles: bool) -> Record | None:
-    """The separator with which the most rows are as wide as the header."""
-    readings: list[tuple[float, Record]] = []
-    doubt = None
+    """With no names to go by: the separator with which the rows are as wide as the header."""
+    readings: list[tuple[tuple[bool, int, float], Record]] = []
+    doubts: list[Ambiguous] = []
     for separator in separators:
         records = list(islice(_records(text, start, grammar(separator)), _SAMPLE_ROWS))
-        filled = [record for record in records if not is_blank(record.cells)]
-        if not filled:
-            continue
-        try:
-            header = _below_titles(records, filled) if titles else filled[0]
-        except Ambiguous as error:
-            doubt = error
-            continue
-        header = _header_at(text, header.start, separator) or header
-        if len(header.cells) > 1:
-            readings.append((_share_fitting(header, text), header))
-    readings.sort(key=lambda reading: -reading[0])
-    if doubt and not (readings and readings[0][0] == 1):
-        raise doubt
-    if len(readings) > 1 and readings[0][0] == readings[1][0] > 0:
-        first, second = (reading[1].grammar.separator for reading in readings[:2])
-        raise Ambiguous(readings[0][1].start, f"both {first!r} and {second!r} divide it evenly. Pass separator=.")
+        if filled := [record for record in records if not is_blank(record.cells)]:
+            try:
+                first = _below_titles(records, filled) if titles else filled[0]
+            except Ambiguous as doubt:
+                doubts.append(doubt)
+                continue
+            header = _header_at(text, first.start, separator) or first
+            if len(header.cells) > 1:
+                readings.append((_merit(header, text), header))
+    readings.sort(key=lambda reading: reading[0], reverse=True)
+    sound = [reading for reading in readings if reading[0][0]]
+    if doubts and not sound:
+        raise doubts[0]
+    if len(sound) > 1 and sound[0][0] == sound[1][0]:
+        one, other = (header.grammar.separator for _, header in sound[:2])
+        raise Ambiguous(sound[0][1].start, f"both {one!r} and {other!r} divide it evenly. Pass separator=.")
     if readings:
         return readings[0][1]
     return next((row for row in _records(text, start, grammar(separators[0])) if not is_blank(row.cells)), None)
 
 
+def _merit(header: Record, text: str) -> tuple[bool, int, float]:
+    """Whether the first row fits, how early the header stands, and what share of the rows fit."""
+    rows = list(islice(_records(text, header.start, header.grammar), _SAMPLE_ROWS))
+    fits = [header.fits(row) for row in rows[1:] if not is_blank(row.cells)]
+    fits = fits or [not text[rows[-1].end :].strip()]  # there are no rows, or none that parse
+    return fits[0], -header.start, sum(fits) / len(fits)
+
+
 def _below_titles(records: list[Record], filled: list[Record]) -> Record:
     """A title is narrower than the table. So is the header of a ragged file, so that alone is not enough."""
+    after_gaps = [row for gap, row in pairwise(records[:_TITLE_LINES]) if is_blank(gap.cells) and row in filled[1:]]
     widest = max(filled[:_TITLE_LINES], key=lambda record: record.width)
     first_wide = next((record for record in filled if record.width > 1), filled[0])
-    for header in (widest, first_wide):
+    for header in (widest, first_wide, *after_gaps[:1]):
         index = filled.index(header)
         above, below = filled[:index], filled[index + 1 :]
-        names = header.cells[: header.width]
-        if not above or not all(name and not _NUMERIC.fullmatch(name) for name in names):
-            continue
-        lone = all(record.width <= 1 for record in above)
-        if len(above[0].cells) >= header.width and not lone:
-            continue
-        apart = is_blank(records[records.index(header) - 1].cells)
         fitting = [row for row in below if header.fits(row)]
-        if not (len(fitting) * 2 > len(below) or (lone and apart and not below)):
+        lone = all(record.width <= 1 for record in above)  # each line above is a single cell
+        apart = header in after_gaps
+        numerals = sum(header.is_numeric(at) for at in range(header.width))
+        named = all(header.cells[: header.width]) and numerals < (header.width if lone and apart else 1)
+        if not (above and named and header.width > 1 and (len(fitting) * 2 > len(below) or (lone and apart))):
             continue
-        numbers = any(all(_NUMERIC.fullmatch(row.cells[at] or "") for row in fitting) for at in range(header.width))
+        heads_numbers = any(
+            all(row.is_numeric(at) for row in fitting) and not any(row.is_numeric(at) for row in above[1:])
+            for at in range(header.width)
+        )
+        narrower = all(record.width < header.width for record in above)
         padded = len(above[0].cells) >= header.width
-        phrase = lone and header.width > 2 and " " in (above[0].cells[0] or "").strip()
-        if apart or numbers or padded or phrase:
+        phrase = header.width > 2 and " " in (above[0].cells[0] or "").strip()
+        if narrower and (apart or (lone and (padded or phrase)) or (heads_numbers and not padded)):
             return header
-        if lone and len(fitting) == len(below):
+        if (lone and len(fitting) == len(below)) or (apart and heads_numbers):
             raise Ambiguous(
-                above[0].start,
-                f"this may be a title or the name of the only column. If it is a title, pass skip={index}; "
-                "if not, pass skip=0 and put quotes around cells that hold the separator.",
+                header.start,
+                "this may be the header, below a title, or it may be data. If it is the header, pass skip= with the "
+                "number of lines above it. If not, pass skip=0, and put quotes around cells that hold the separator.",
             )
     return filled[0]
-
-
-def _share_fitting(header: Record, text: str) -> float:
-    rows = list(islice(_records(text, header.start, header.grammar), _SAMPLE_ROWS))[1:]
-    fits = [header.fits(row) for row in rows if not is_blank(row.cells)]
-    return sum(fits) / len(fits) if fits else 1
 
 
 def _header_at(text: str, start: int, separator: str) -> Record | None:
@@ -139,5 +147,5 @@ def _header_at(text: str, start: int, separator: str) -> Record | None:
 
 def _records(text: str, start: int, syntax: Grammar) -> Iterator[Record]:
     while found := syntax.record(text, start):
-        yield Record(start, syntax.cells(found[1]), syntax)
+        yield Record(start, found.end(), syntax.cells(found[1]), syntax)
         start = found.end()

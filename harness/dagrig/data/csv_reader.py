@@ -106,7 +106,9 @@ class CsvReader:
         for index, name in enumerate(written):
             if not name:
                 raise self.error(
-                    self.header_line, index, "the column has no name. Name it in the header, or remove it."
+                    self.header_line,
+                    index,
+                    "the column has no name. Name or remove it; or if this line is a title, pass skip=.",
                 )
             self.names.append(find(name, known) or name)
             identity = self.names[-1] if self.names[-1] in known else folded(name)
@@ -172,7 +174,8 @@ class CsvReader:
             raise self.error(
                 line,
                 min(len(cells), count),
-                f"the row has {len(cells)} cells, but the header (line {self.header_line}) has {count}"
+                f"the row has {len(cells)} cell{'s' * (len(cells) > 1)}, "
+                f"but the header (line {self.header_line}) has {count}"
                 f"{' and rows end in a separator' * (expected > count)}. {remedy}. "
                 f"If the header or the separator ({self.separator!r}) is mistaken, pass skip= or separator=.",
             )

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, overload
 
+from dagrig.data.columns import find
 from dagrig.data.reader import RowSource, Source
 from dagrig.errors import DagrigError
 
@@ -47,7 +48,7 @@ class Rows(ABC):
     def __getitem__(self, index: int | slice | str) -> Any:
         """A row by position, a list of rows by slice, or a column's values by name."""
         if isinstance(index, str):
-            return [row[index] for row in self]
+            return [row[find(index, row) or index] for row in self]
         count = len(self)
         if isinstance(index, int):
             if not -count <= index < count:

@@ -50,15 +50,13 @@ class CollectionRows(Rows):
     def _difference(self, expected: Source, ordered: bool, ignore: list[str]) -> str | None:
         fields = sample(self._open())
         ignore = [find(name, fields) or name for name in ignore]
-        if not any("_id" in document for _, document in islice(documents(expected, list(fields)), 1)):
+        if not any("_id" in document for _, document in islice(documents(expected, list(fields)), _SAMPLED)):
             ignore.append("_id")
         paths = [[name] for name in ignore] + [name.split(".") for name in ignore if "." in name]
 
         def trimmed(document: Document) -> Document:
             for path in paths:
                 document = _without(document, path)
-            if expected.is_csv:  # which cannot tell a null field from an absent one
-                return {name: value for name, value in document.items() if value is not None}
             return document
 
         def wanted() -> Iterator[tuple[str, Document]]:
@@ -70,7 +68,12 @@ class CollectionRows(Rows):
             return (("", trimmed(document)) for document in self)
 
         key = () if "_id" in ignore else ("_id",)
-        found = difference(_side(wanted), _side(held), key, "in order of insertion" if ordered else None)
+        found = difference(
+            _side(wanted, expected.is_csv),
+            _side(held, expected.is_csv),
+            key,
+            "in order of insertion" if ordered else None,
+        )
         name, names = self._open().full_name, self._names()
         if found and name not in names:
             hint = suggest(name, names) or f" There are: {', '.join(names[:20]) or 'none'}."
@@ -121,29 +124,37 @@ def _without(value: Any, path: list[str]) -> Any:
     return rest
 
 
-def _side(read: Callable[[], Iterator[tuple[str, Document]]]) -> Side:
+def _side(read: Callable[[], Iterator[tuple[str, Document]]], from_csv: bool) -> Side:
+    def fields(document: Document) -> list[tuple[str, Any]]:
+        """CSV cannot tell a null field from an absent one."""
+        return _fields({name: item for name, item in document.items() if item is not None} if from_csv else document)
+
     def samples(positions: list[int]) -> list[Sample]:
         chosen = set(positions)
         return [
-            Sample(document, dict(_comparable(document)[1]), place)
+            Sample(document, dict(fields(document)), place)
             for position, (place, document) in enumerate(islice(read(), positions[-1] + 1))
             if position in chosen
         ]
 
     # Of the repr: Python's hash of text is sound, where that of numbers and tuples is not (-1 and -2 share one).
-    return Side(array("q", (hash(repr(_comparable(document))) for _, document in read())), samples)
+    return Side(array("q", (hash(repr(fields(document))) for _, document in read())), samples)
+
+
+def _fields(document: Document) -> list[tuple[str, Any]]:
+    return sorted([(name, item if type(item) is str else _comparable(item)) for name, item in document.items()])
 
 
 def _comparable(value: Any) -> Any:
     """Equal, with equal reprs, for values that MongoDB would hold as equal, whatever the order of their fields."""
-    if isinstance(value, dict | Mapping):
-        return "{}", sorted([(key, item if type(item) is str else _comparable(item)) for key, item in value.items()])
-    if isinstance(value, list | tuple):
-        return "[]", [_comparable(item) for item in value]
     if value is None or isinstance(value, bool):
         return (str(value),)
     if isinstance(value, int):
         return int(value)
+    if isinstance(value, Mapping):
+        return "{}", _fields(value)
+    if isinstance(value, list | tuple):
+        return "[]", [_comparable(item) for item in value]
     if isinstance(value, float | Decimal | Decimal128):
         number = value.to_decimal() if isinstance(value, Decimal128) else Decimal(str(value))
         if not number.is_finite():

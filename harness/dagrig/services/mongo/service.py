@@ -120,7 +120,11 @@ class Mongo(Service):
 
     def _open_client(self) -> MongoClient[Any]:
         return MongoClient(
-            self.url, directConnection=True, uuidRepresentation="standard", serverSelectionTimeoutMS=5000
+            self.url,
+            directConnection=True,
+            uuidRepresentation="standard",
+            datetime_conversion="DATETIME_AUTO",
+            serverSelectionTimeoutMS=5000,
         )
 
     def _collection(self, name: str) -> Collection[Any]:

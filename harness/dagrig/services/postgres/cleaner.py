@@ -23,7 +23,7 @@ class Cleaner:
             self._replace_home()
         with cluster.sessions.open(administrative=True) as session:
             self._survey = _survey_query(session)
-            self._public = _public_schema(session)
+            self._public = _public_schema(cluster.version)
             self._new = SharedState.read(session)
         if cluster.inherited:
             self._new = self._new.without_additions(cluster.server)
@@ -53,14 +53,14 @@ class Cleaner:
             rows = session.run("SELECT datname, datdba::regrole::text, datacl::text FROM pg_database")
             access = {name: (owner, privileges) for name, owner, privileges in rows}
             for name, copy in copies.items():
-                session.run(f"CREATE DATABASE {quoted(copy)} TEMPLATE {quoted(name)} ALLOW_CONNECTIONS false")
+                session.run(self._cluster.creation(copy, name) + " ALLOW_CONNECTIONS false")
 
         def restore() -> None:
             self._stop_work()
             with self._aside() as session:
                 _drop_databases(session, lambda name: not name.startswith(OWN))
                 for name, copy in copies.items():
-                    session.run(f"CREATE DATABASE {quoted(name)} TEMPLATE {quoted(copy)}")
+                    session.run(self._cluster.creation(name, copy))
                 shared.restore(session)
                 for name in copies:
                     owner, privileges = access[name]
@@ -92,12 +92,12 @@ class Cleaner:
     def _replace_home(self) -> None:
         with self._aside() as session:
             _drop_databases(session, lambda name: name == HOME)
-            session.run(f"CREATE DATABASE {HOME} TEMPLATE template0 OWNER {self._cluster.server.login}")
+            session.run(f"{self._cluster.creation(HOME)} OWNER {self._cluster.server.login}")
 
     @contextmanager
     def _aside(self) -> Iterator[Session]:
         if not self._cluster.run(f"SELECT FROM pg_database WHERE datname = '{_ASIDE}'"):
-            self._cluster.run(f"CREATE DATABASE {quoted(_ASIDE)} TEMPLATE template0 IS_TEMPLATE true")
+            self._cluster.run(f"{self._cluster.creation(_ASIDE)} IS_TEMPLATE true")
         self._cluster.sessions.close()
         with self._cluster.sessions.open(_ASIDE, administrative=True) as session:
             _end_sessions(session)
@@ -130,9 +130,9 @@ def _survey_query(session: Session) -> str:
     return "SELECT " + ", ".join(f"(SELECT sum(hashtid(ctid)) FROM {part})" for part in parts)
 
 
-def _public_schema(session: Session) -> str:
+def _public_schema(version: int) -> str:
     """As initdb makes it, which changed in Postgres 15."""
-    if int(session.value("SHOW server_version_num")) >= 150000:
+    if version >= 15:
         create = "CREATE SCHEMA public AUTHORIZATION pg_database_owner; GRANT USAGE ON SCHEMA public TO PUBLIC"
     else:
         create = "CREATE SCHEMA public AUTHORIZATION postgres; GRANT ALL ON SCHEMA public TO PUBLIC"

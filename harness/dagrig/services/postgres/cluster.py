@@ -19,6 +19,7 @@ class Cluster:
         self._passwords = {LOGIN: server.password}
         self._databases = {HOME}
         self.inherited = self._add_own_login()
+        self.version = int(self.run("SHOW server_version_num")[0][0]) // 10_000
 
     def run(self, sql: str) -> list[list[Any]]:
         with self.sessions.open(administrative=True) as session:
@@ -28,10 +29,16 @@ class Cluster:
         rows = self.run(f"SELECT datname FROM pg_database WHERE datallowconn AND datname NOT LIKE '{OWN}%' ORDER BY 1")
         return [name for (name,) in rows]
 
+    def creation(self, name: str, template: str = "template0") -> str:
+        """The statement that creates a database. With fsync off, copying files is quicker than the newer default."""
+        return f"CREATE DATABASE {quoted(name)} TEMPLATE {quoted(template)}" + " STRATEGY file_copy" * (
+            self.version >= 15
+        )
+
     def add_database(self, name: str) -> None:
         if name not in self._databases:
             if not self.run(f"SELECT FROM pg_database WHERE datname = {literal(name)}"):
-                self.run(f"CREATE DATABASE {quoted(name)}")
+                self.run(self.creation(name))
             self._databases.add(name)
 
     def add_login(self, name: str, password: str) -> None:
@@ -49,6 +56,11 @@ class Cluster:
 
     def clients(self) -> list[int]:
         return [pid for (pid,) in self.run(f"SELECT pid {_CLIENTS}")]
+
+    def clients_at_rest(self) -> list[int]:
+        """Those that hold nothing: no transaction, and no advisory lock."""
+        holders = "SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND pid IS NOT NULL"
+        return [pid for (pid,) in self.run(f"SELECT pid {_CLIENTS} AND state = 'idle' AND pid NOT IN ({holders})")]
 
     def end_clients(self, spared: Collection[int] = ()) -> None:
         """Returns once they are gone, and their locks with them."""

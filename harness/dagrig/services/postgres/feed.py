@@ -42,7 +42,7 @@ class Feed:
             self._spelling = {key: find(key, known) or key for key in keys}
             self.names = list(dict.fromkeys(self._spelling.values()))
 
-    def check_names(self, table: str, ignored: Iterable[str] = ()) -> None:
+    def check_names(self, table: str, ignored: Sequence[str] = ()) -> None:
         for index, name in enumerate(self.names):
             if name not in self._known and not find(name, ignored):
                 place = f"{self._header}, column {index + 1}" if self.source.is_csv else self._header

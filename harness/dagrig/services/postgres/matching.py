@@ -50,7 +50,7 @@ def table_difference(
         statements = [sizes for (sizes,) in session.run(order.pages)]
         order = None if could_be_inserted(expected.fingerprints, actual.fingerprints, statements) else order
     key = definition.primary_key if ignored.union(absent).isdisjoint(definition.primary_key) else ()
-    found = difference(expected, actual, key, order and order.words)
+    found = difference(expected, actual, key, order.words if order else None)
     session.run("ROLLBACK")
     if found and absent and feed.names:
         found += f"\nThe source lacks {', '.join(absent)}, so NULL was expected. To skip, pass ignore={absent!r}."
@@ -82,13 +82,13 @@ def _side(session: Session, relation: str, columns: Sequence[Column], places: Ca
     hashes = session.value(f"SELECT string_agg(int8send({_hash(texts)}), '') FROM {relation} AS r")
 
     def samples(positions: list[int]) -> list[Sample]:
-        cells = ", ".join(["NULL", *(f"r.{quoted(name)}" for name in names), *texts])
+        cells = ", ".join([f"to_json(ARRAY[{', '.join(texts)}]::text[])", *(f"r.{quoted(name)}" for name in names)])
         rows = session.run(
             f'SELECT {cells} FROM (SELECT row_number() OVER () - 1 AS "dagrig position", * FROM {relation} AS r) AS r '
             f'WHERE "dagrig position" IN ({", ".join(map(str, positions))}) LIMIT {len(positions)}'
         )
         return [
-            Sample(dict(zip(names, row[1:], strict=False)), dict(zip(names, row[1 + len(names) :], strict=True)), place)
+            Sample(dict(zip(names, row[1:], strict=True)), dict(zip(names, row[0], strict=True)), place)
             for row, place in zip(rows, places(positions), strict=True)
         ]
 

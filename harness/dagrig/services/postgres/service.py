@@ -60,6 +60,10 @@ class Postgres(Service):
         super().before_run(start)
         self._tests_clients = self._cluster.clients()
 
+    def after_task(self) -> None:
+        """In production, the exit of a task's process frees what it held. Idle sessions stay: a pool may share them."""
+        self._cluster.end_clients(spared=self._tests_clients + self._cluster.clients_at_rest())
+
     def blocked(self) -> str:
         return self._cluster.end_lock_waits()
 
