@@ -85,15 +85,14 @@ def _layers(test: Any) -> Iterator[Any]:
 
 
 class _Examples:
-    """Runs one test's examples, each on the rig as the fixtures left it, and spares runs while a failure shrinks."""
+    """Runs one test's examples, each on the rig as the fixtures left it."""
 
     def __init__(self, item: pytest.Function) -> None:
         self._fixed = [item.instance, *item.funcargs.values()]
         self._rig: Rig = item.funcargs["rig"]  # type: ignore[assignment]
         self._restore = self._rig.checkpoint()
         self._used = False
-        self._outcomes: dict[tuple[Any, ...], BaseException | None] = {}
-        self._shrink_runs: int | None = None  # counted from the first failure
+        self._thrift = Thrift()
 
     def table(self, name: str) -> Definition:
         self._reset()
@@ -103,47 +102,58 @@ class _Examples:
         @wraps(test)
         def example(*args: Any, **kwargs: Any) -> None:
             __tracebackhide__ = True
+
+            def run() -> None:
+                __tracebackhide__ = True
+                self._reset()
+                self._used = True
+                try:
+                    test(*args, **kwargs)
+                finally:
+                    # The example that is reported keeps its data, for `--pdb`. Others must not: Hypothesis prints the
+                    # test's fixtures before the next one starts.
+                    if not current_build_context().is_final:
+                        self._reset()
+
             drawn = [value for value in (*args, *kwargs.values()) if not any(value is fixed for fixed in self._fixed)]
-            self._try(lambda: test(*args, **kwargs), _identity(drawn))
+            self._thrift.attempt(run, drawn)
 
         return example
 
-    def _try(self, run: Callable[[], None], identity: tuple[Any, ...] | None) -> None:
-        __tracebackhide__ = True
-        context = current_build_context()
-        if self._shrink_runs is not None and not context.is_final:
-            if identity in self._outcomes:  # many draws make the same file
-                if error := self._outcomes[identity]:
-                    raise error
-                return
-            if self._shrink_runs >= SHRINK_RUNS:
-                context.data.mark_overrun()  # the one verdict that Hypothesis does not hold against the next try
-            self._shrink_runs += 1
-        self._reset()
-        self._used = True
-        try:
-            run()
-        except UnsatisfiedAssumption:
-            raise
-        except (Exception, pytest.fail.Exception) as error:
-            self._shrink_runs = self._shrink_runs or 0
-            self._remember(identity, error)
-            raise
-        self._remember(identity, None)
-
-    def _remember(self, identity: tuple[Any, ...] | None, error: BaseException | None) -> None:
-        if identity:
-            self._outcomes[identity] = error
-
     def _reset(self) -> None:
-        """Before an example, not after it, so that `--pdb` finds the data of the one that failed."""
         if self._used:
             self._restore()
             self._used = False
 
 
-def _identity(drawn: list[Any]) -> tuple[Any, ...] | None:
-    """What tells one example from another, if it is made of files alone."""
-    if not all(isinstance(value, CsvFile) for value in drawn):
-        return None
-    return tuple((sha256(file.content).digest(), file.separator, file.header, file.encoding) for file in drawn)
+class Thrift:
+    """Spares runs while Hypothesis shrinks a failure. Until one is found, and for the report, every example is run."""
+
+    def __init__(self) -> None:
+        self._runs_left: int | None = None
+        self._outcomes: dict[tuple[Any, ...], BaseException | None] = {}  # of examples that are made of files alone
+        self._simplest: list[tuple[int, ...]] = []
+
+    def attempt(self, run: Callable[[], None], drawn: list[Any]) -> None:
+        __tracebackhide__ = True
+        files = drawn if all(isinstance(value, CsvFile) for value in drawn) else []
+        identity = tuple((sha256(file.content).digest(), file.separator, file.header, file.encoding) for file in files)
+        complexity = [file.complexity for file in files]
+        context = current_build_context()
+        if self._runs_left is not None and not context.is_final:
+            if files and identity in self._outcomes:  # many draws make the same file
+                if error := self._outcomes[identity]:
+                    raise error
+                return
+            if not self._runs_left or (any(complexity) and complexity >= self._simplest):
+                context.data.mark_overrun()  # the one verdict that Hypothesis does not hold against a later try
+            self._runs_left -= 1
+        try:
+            run()
+        except UnsatisfiedAssumption:
+            raise
+        except (Exception, pytest.fail.Exception) as error:
+            self._runs_left = SHRINK_RUNS if self._runs_left is None else self._runs_left
+            self._outcomes[identity], self._simplest = error, complexity
+            raise
+        self._outcomes[identity] = None

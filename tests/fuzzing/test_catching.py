@@ -5,7 +5,7 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pandas as pd
 import psycopg2
@@ -13,7 +13,7 @@ import pytest
 from hypothesis import Phase, given, seed, settings
 
 from dagrig import csv_files
-from dagrig.fuzzing import EXAMPLES, SHRINK_RUNS
+from dagrig.fuzzing import EXAMPLES, SHRINK_RUNS, Thrift
 
 COLUMNS = ["code", "title", "brand", "note"]
 CELL = re.compile(r'(?:"((?:[^"]|"")*)"|([^,\r\n]*))(,|\r?\n|\Z)')
@@ -130,10 +130,15 @@ BUGGY = [
 
 @pytest.fixture
 def fuzz(rig):
-    """Fuzzes a loader; returns each distinct file that it was given, in order, and whether it stored it rightly."""
+    """Fuzzes a loader as the plugin would. Returns each run's outcome, and the last file, which is the one reported."""
 
     def fuzz(loader, number):
-        tried = {}
+        outcomes, files, thrift = [], [], Thrift()
+
+        def run(file):
+            files.append(file)
+            outcomes.append(loads(loader, file))
+            assert outcomes[-1]
 
         @seed(number)
         @settings(
@@ -145,15 +150,11 @@ def fuzz(rig):
         )
         @given(csv_files(COLUMNS))
         def check(file):
-            if file not in tried:
-                tried[file] = loads(loader, file)
-            assert tried[file]
+            thrift.attempt(lambda: run(file), [file])
 
-        try:
+        with suppress(AssertionError):
             check()
-        except AssertionError as failure:
-            return tried, int(re.search(r"fuzzed: (\d+) row", "\n".join(failure.__notes__))[1])
-        return tried, None
+        return outcomes, files[-1]
 
     def loads(loader, file):
         try:
@@ -177,17 +178,16 @@ SEEDS = [pytest.param(2, 2, id="2-seeds"), pytest.param(20, 19, id="20-seeds", m
 @pytest.mark.parametrize(("seeds", "needed"), SEEDS)
 @pytest.mark.parametrize("loader", BUGGY)
 def test_a_buggy_loader_is_caught_and_shrunk(fuzz, loader, seeds, needed):
-    caught = [
-        (list(tried.values()), rows) for tried, rows in (fuzz(loader, n) for n in range(seeds)) if rows is not None
-    ]
+    results = [fuzz(loader, number) for number in range(seeds)]
+    caught = [(outcomes, file) for outcomes, file in results if not outcomes[-1]]
 
     assert len(caught) >= needed
     found_at = [outcomes.index(False) + 1 for outcomes, _ in caught]
-    shrunk_in = [len(outcomes) - found for (outcomes, _), found in zip(caught, found_at, strict=True)]
-    sizes = [rows for _, rows in caught]
+    shrunk_in = [len(outcomes) - outcomes.index(False) - 1 for outcomes, _ in caught]
+    sizes = [len(file.rows) for _, file in caught]
     print(f"{loader.__name__}: {len(caught)} of {seeds}; found at {found_at}; shrunk in {shrunk_in}; rows {sizes}")
     assert max(found_at) <= 25
-    assert max(shrunk_in) <= SHRINK_RUNS
+    assert max(shrunk_in) < SHRINK_RUNS
     assert max(sizes) <= 2
 
 
@@ -195,6 +195,5 @@ def test_a_buggy_loader_is_caught_and_shrunk(fuzz, loader, seeds, needed):
 @pytest.mark.parametrize("loader", [right, right_with_copy])
 def test_a_right_loader_never_fails(fuzz, loader, seeds, needed):
     for number in range(seeds):
-        tried, _ = fuzz(loader, number)
-        assert len(tried) > 15
-        assert all(tried.values())
+        outcomes, _ = fuzz(loader, number)
+        assert outcomes == [True] * 25

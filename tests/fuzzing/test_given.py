@@ -99,7 +99,9 @@ def test_resets_settings_shrinking_and_replay(run, project):
     assert re.search(r"<CsvFile fuzzed: 1 row.*\n.*\| id,name\\n\n.*\| a\d+,.*\\u200b", output)
 
     decorator = re.search(r"@reproduce_failure\(.*\)", output)[0]
-    replay = SUITE.replace("@given(file=", f"{decorator}\n    @given(file=").replace("example,", "example, reproduce_failure,")
+    replay = SUITE.replace("@given(file=", f"{decorator}\n    @given(file=").replace(
+        "example,", "example, reproduce_failure,"
+    )
     project.write({"test_suite.py": replay})
     _, replayed = run("-k", "test_fails")
     assert replayed["fails"] == seen["fails"][-1:]

@@ -4,7 +4,7 @@ import codecs
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
@@ -31,6 +31,7 @@ class CsvFile:
     header: bool = True
     encoding: str = "utf-8"
     valid: bool = True
+    complexity: tuple[int, ...] = field(default=(), compare=False)  # of a fuzzed file; shrinking lowers it
 
     @property
     def __name__(self) -> str:
@@ -59,7 +60,7 @@ class CsvFile:
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         """Hypothesis prints a failing example with this."""
-        printer.text(self.show())
+        printer.text(self.show() + "\n    ")  # its comma is not part of the file
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,9 @@ failure by closing that frame, in a few dozen tries; with a draw for each cell i
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
+from operator import getitem
 from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING, Any
@@ -89,8 +90,10 @@ class _Files(SearchStrategy[CsvFile]):
         sheets = self._sheets()
         deal = data.draw_integer(0, 2**16)
         rows, places = _frame(data, _DEALT_ROWS + len(_ROW_HAZARDS)), _frame(data, len(sheets.sources))
-        form = self._forms[tuple(option[data.draw_integer(0, len(option) - 1)] for option in self._options)]
-        return form.save("fuzzed", sheets.names, sheets.rows(deal, form, rows, places))
+        choices = [data.draw_integer(0, len(option) - 1) for option in self._options]
+        form = self._forms[tuple(map(getitem, self._options, choices))]
+        file = form.save("fuzzed", sheets.names, sheets.rows(deal, form, rows, places))
+        return replace(file, complexity=(len(rows), len(places), *choices))
 
 
 def _frame(data: ConjectureData, size: int) -> range:

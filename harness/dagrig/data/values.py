@@ -17,6 +17,7 @@ _INTEGER_BITS = {"smallint": 16, "integer": 32, "bigint": 64}
 _KEY_LENGTH = 600  # an index entry holds about 2,700 bytes
 _HUGE = 10_000  # longer cells go in one column only, to keep files quick to load
 _ALPHABETS = [(0x20, 0x7E), (0x01, 0x1F), (0xA0, 0x24F), (0x2000, 0x206F), (0xAC00, 0xD7A3), (0x1F300, 0x1F64F)]
+_LOOKALIKE_ODDS = {"leading-zeros": 4, "decimals": 2, "long-integers": 1, "booleans": 1, "dates": 1}
 _MOMENTS = [datetime(2025, 1, 2), datetime(2024, 2, 29, 23, 59, 59), datetime(1969, 12, 31, 12, 30)]
 _MOMENTS += [datetime(1600, 3, 4), datetime(9999, 12, 30)]  # outside what pandas holds in nanoseconds
 _SEOUL = timezone(timedelta(hours=9))
@@ -76,8 +77,8 @@ class Source:
         return cells
 
     def _texts(self, count: int, random: Random, huge: bool) -> list[str | None]:
-        lookalikes = [hazard for hazard in self.hazards if hazard.tag in ("numbers", "lookalikes")]
-        if lookalikes and random.random() < 0.25 and not self.is_key:
+        lookalikes = [hazard for hazard in self.hazards for _ in range(_LOOKALIKE_ODDS.get(hazard.name, 0))]
+        if lookalikes and random.random() < 0.35 and not self.is_key:
             # A loader that guesses types alters a column only if all of it looks like one type.
             gaps = any(None in hazard.values for hazard in self.hazards) and random.random() < 0.5
             return [*random.choice(lookalikes).values, *[None] * gaps]
