@@ -155,10 +155,15 @@ def test_durations():
 PROBE = """<script>
 const visible = () => [...document.querySelectorAll(".case")].filter((entry) => entry.checkVisibility()).length;
 const seen = { title: document.title, elements: document.querySelectorAll("b, img").length, all: visible() };
+const canvas = document.querySelector("g[data-task=task_99]").closest(".canvas").getBoundingClientRect();
+const failed = document.querySelector("g[data-task=task_99]").getBoundingClientRect();
+seen.failureInView = failed.left >= canvas.left && failed.right <= canvas.right && failed.bottom <= canvas.bottom;
 const filter = document.querySelector("[type=search]");
 filter.value = "test_499 ingest";
 filter.dispatchEvent(new Event("input", { bubbles: true }));
 seen.filtered = visible();
+filter.value = "";
+filter.dispatchEvent(new Event("input", { bubbles: true }));
 document.querySelector("g[data-task=task_99]").dispatchEvent(new Event("click", { bubbles: true }));
 seen.opened = [...document.querySelectorAll(".task[open]")].map((row) => row.dataset.task);
 seen.overflows = document.documentElement.scrollWidth > innerWidth;
@@ -171,6 +176,7 @@ document.documentElement.textContent = JSON.stringify(seen);
 @pytest.mark.parametrize(("scheme", "background"), [(1, "rgb(245, 246, 248)"), (0, "rgb(14, 17, 23)")])
 def test_500_runs_work_in_chromium(page, tmp_path, scheme, background):
     small, large = (plain_run(make_run(random_tasks(count)), NO_SECRETS) for count in (4, 100))
+    large["tasks"][99]["state"] = "failed"
     cases = [case(f"test_{index}", runs=[small]) for index in range(500)]
     probed = tmp_path / "probed.html"
     probed.write_text(page(*cases, everywhere(MARKUP), case("large", "failed", [large])) + PROBE, encoding="utf-8")
@@ -188,6 +194,7 @@ def test_500_runs_work_in_chromium(page, tmp_path, scheme, background):
         "all": 502,
         "filtered": 1,
         "opened": ["task_99"],
+        "failureInView": True,
         "overflows": False,
         "background": background,
     }

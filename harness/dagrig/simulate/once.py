@@ -80,7 +80,10 @@ class Simulation:
         terminal.show_run(run)
         terminal.show_changes(changes, mask)
         if failure:
-            terminal.say(f"\n{failure}")
+            paragraphs = failure.split("\n\n")
+            if not refusal:
+                del paragraphs[1:2]  # the tasks' states, which stand above
+            terminal.say(*(f"\n{paragraph}\n" for paragraph in paragraphs))
         if self.report:
             runs = [plain_run(run, mask, changes)]
             case = Case(name=run.dag_id, outcome="failed" if failure else "passed", message=failure, runs=runs)

@@ -29,21 +29,16 @@ document.addEventListener("click", ({ target }) => {
 });
 
 // What opens shows its most telling part: a log its end, a large graph its first failure.
-document.addEventListener(
-  "toggle",
-  ({ target }) => {
-    if (!target.open) return;
-    const log = target.querySelector(":scope > .log");
-    if (log) log.scrollTop = log.scrollHeight;
-    if (!target.matches(".case[open], .case[open] .run")) return;
-    for (const canvas of target.querySelectorAll(".run[open] > .graph .canvas")) {
-      const box = (canvas.querySelector("g.failed") ?? canvas.querySelector("g")).getBoundingClientRect();
-      const view = canvas.getBoundingClientRect();
-      canvas.scrollBy(
-        box.x + box.width / 2 - view.x - view.width / 2,
-        box.y + box.height / 2 - view.y - view.height / 2,
-      );
-    }
-  },
-  true,
-);
+function reveal(details) {
+  const log = details.querySelector(":scope > .log");
+  if (log) log.scrollTop = log.scrollHeight;
+  if (!details.matches(".case[open], .case[open] .run[open]")) return;
+  for (const canvas of details.querySelectorAll(".run[open] > .graph .canvas")) {
+    const box = (canvas.querySelector("g.failed") ?? canvas.querySelector("g")).getBoundingClientRect();
+    const view = canvas.getBoundingClientRect();
+    canvas.scrollBy(box.x + box.width / 2 - view.x - view.width / 2, box.y + box.height / 2 - view.y - view.height / 2);
+  }
+}
+
+document.addEventListener("toggle", ({ target }) => reveal(target), true);
+document.querySelectorAll(".case[open]").forEach(reveal);
