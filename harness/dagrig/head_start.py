@@ -7,7 +7,6 @@ from types import CodeType
 
 import pytest
 
-from dagrig.errors import DagrigError
 from dagrig.session import Session
 
 _SERVERS = ("postgres", "mongo", "sftp")
@@ -18,7 +17,7 @@ def begin(session: Session, tests: Iterable[pytest.Function]) -> None:
     """Only a guess from the tests' code: whatever it misses starts when it is needed, and says then if it cannot."""
     functions = {function for test in tests for function in _functions_of(test)}
     names = {name for function in functions for name in _names_in(inspect.unwrap(function).__code__)}
-    with suppress(DagrigError):
+    with suppress(Exception):
         session.pool.prestart(kind for kind in _SERVERS if kind in names)
         if names & _NEED_AIRFLOW:
             session.runtime  # noqa: B018 - made on first use

@@ -145,5 +145,6 @@ def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) ->
             while first_of_ours and is_library(str(entries[first_of_ours - 1].path)):
                 first_of_ours -= 1
             if first_of_ours:
+                entries[first_of_ours - 1]._rawentry.tb_next = None  # pytest rebuilds its entries from the raw ones
                 call.excinfo.traceback = entries[:first_of_ours]
             call.excinfo.value.__suppress_context__ = True

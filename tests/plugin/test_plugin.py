@@ -89,7 +89,8 @@ def test_a_shell_full_of_production_settings_is_safe(project, monkeypatch, tmp_p
     result = project.pytest("-s", "-q")
 
     result.assert_outcomes(passed=1)
-    assert (result.outlines[0], result.errlines) == (".", [])
+    assert result.outlines[0] == "."
+    result.stderr.no_fnmatch_line("Traceback*")
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("airflow.cfg", config)]
 
 

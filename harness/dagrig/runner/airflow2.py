@@ -1,6 +1,5 @@
 """Airflow 2: tasks use the metadata database directly."""
 
-import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import datetime
@@ -30,11 +29,6 @@ talking_to_airflow = nullcontext
 
 def install() -> None:
     find("airflow.providers.fab.auth_manager.models:")  # task notes have a foreign key to its table of users
-    # dag.test() would add a handler of its own to a task log that has none, and every line would stand twice.
-    silent = logging.StreamHandler()
-    silent.setLevel(logging.CRITICAL + 1)
-    task_log = logging.getLogger("airflow.task")
-    task_log.handlers, task_log.propagate = [silent], True
     # dag.test() asks the database on every round whether a triggerer runs. Here dagrig is the triggerer.
     patch(TEST_MODULE, "_triggerer_is_healthy", lambda original: True)
 

@@ -1,6 +1,5 @@
 """Airflow 3: tasks talk to a supervisor, which calls the Execution API, which uses the metadata database."""
 
-import logging
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,7 +15,7 @@ import psutil
 import structlog
 from airflow.sdk.api.datamodels._generated import TaskInstance
 from airflow.sdk.execution_time import supervisor, task_runner
-from airflow.sdk.execution_time.comms import SetXCom
+from airflow.sdk.execution_time.comms import SetXCom, TaskRescheduleStartDate
 from airflow.sdk.execution_time.xcom import XCom
 from airflow.utils.session import create_session
 from sqlalchemy.orm import object_session
@@ -50,10 +49,8 @@ _pushed: ContextVar[dict[str, Any]] = ContextVar("pushed")
 
 
 def install() -> None:
-    task_log = logging.getLogger("airflow.task")  # its own handler writes to a log folder that no one reads
-    task_log.handlers, task_log.propagate = [], True
     comms = supervisor.InProcessSupervisorComms
-    patch(comms, "send", _note_xcom)
+    patch(comms, "send", _send)
     if not hasattr(comms, "asend"):  # async tasks and hooks call it, and only the real supervisor has it
         comms.asend = _Line.asend
     patch(_DagRun, _RUN_CALLBACKS, _run_dag_callbacks)
@@ -150,10 +147,12 @@ def _run_dag_callbacks(run: Callable[..., None], dag_run: Any, *args: Any, **kwa
         run(dag_run, *args, **kwargs)
 
 
-def _note_xcom(send: Callable[..., Any], comms: Any, msg: Any) -> Any:
+def _send(send: Callable[..., Any], comms: Any, msg: Any) -> Any:
     response = send(comms, msg)
     if isinstance(msg, SetXCom) and (xcoms := _pushed.get(None)) is not None:
         xcoms[msg.key] = msg.value
         with suppress(Exception):  # a class that Airflow may not deserialize fails the task that pulls it, not this one
             xcoms[msg.key] = XCom.deserialize_value(SimpleNamespace(value=msg.value))
+    if isinstance(response, TaskRescheduleStartDate):  # 3.0 leaves it as text, for the real socket's decoder to parse
+        return TaskRescheduleStartDate(start_date=response.start_date)
     return response

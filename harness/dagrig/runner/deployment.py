@@ -204,7 +204,7 @@ class Deployment:
     def _after_task(self) -> None:
         with self._sandbox.outside():
             for service in list(self._pool.used.values()):
-                getattr(service, "after_task", lambda: None)()
+                service.after_task()
 
     def _end_lock_waits(self) -> str:
         return "\n".join(filter(None, (service.blocked() for service in list(self._pool.used.values()))))

@@ -18,22 +18,33 @@ _GONE_IN_AIRFLOW_3 = {
 
 
 def hints_for(error: BaseException, connections: Iterable[str], variables: Iterable[str]) -> list[str]:
-    text = " ".join(str(link) for link in (error, error.__cause__, error.__context__) if link)
+    text = _text_of(error)
+    conn_ids, keys = missing_in(error)
     hints = [] if AIRFLOW_2 else [hint for name, hint in _GONE_IN_AIRFLOW_3.items() if name in text]
-    for conn_id in _NO_CONNECTION.findall(text):
+    for conn_id in conn_ids:
         kind = next((kind for kind in ("mongo", "sftp") if kind in conn_id.lower()), "postgres")
         hints.append(
             f"The connection id {conn_id!r} is not bound.{suggest(conn_id, connections)}\n"
             f'Add to [tool.dagrig.connections] in pyproject.toml: {_toml_key(conn_id)} = "{kind}" '
             f'(postgres, mongo, sftp, http or files), or to the test: rig.connect("{conn_id}", "{kind}")'
         )
-    for key in map("".join, _NO_VARIABLE.findall(text)):
+    for key in keys:
         hints.append(
             f"The Variable {key!r} is not set.{suggest(key, variables)}\n"
             f'Add to [tool.dagrig.variables] in pyproject.toml: {_toml_key(key)} = "...", '
             f'or to the test: rig.variables["{key}"] = "..."'
         )
     return list(dict.fromkeys(hints))
+
+
+def missing_in(error: BaseException) -> tuple[list[str], list[str]]:
+    """The connection ids and the Variables that an error says are not there."""
+    text = _text_of(error)
+    return _NO_CONNECTION.findall(text), ["".join(groups) for groups in _NO_VARIABLE.findall(text)]
+
+
+def _text_of(error: BaseException) -> str:
+    return " ".join(str(link) for link in (error, error.__cause__, error.__context__) if link)
 
 
 def _toml_key(key: str) -> str:

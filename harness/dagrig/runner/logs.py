@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 # What these say is about running Airflow, not about the task.
-_MACHINERY = ("supervisor", "httpx", "airflow.api_fastapi", "airflow.models.dagrun", "airflow.serialization")
+_MACHINERY = ("httpx", "airflow.api_fastapi", "airflow.sdk.execution_time.supervisor", "airflow.models.dagrun")
 
 
 class Output(logging.Handler):
@@ -68,16 +68,29 @@ class Output(logging.Handler):
         except Exception:
             self.handleError(record)
 
-    def take_over_structlog(self) -> None:
+    def take_over_airflows_logging(self) -> None:
+        # With no stream handler here, dag.test() would add one, and every line would stand twice.
+        silent = logging.StreamHandler()
+        silent.setLevel(logging.CRITICAL + 1)
+        task_log = logging.getLogger("airflow.task")
+        task_log.handlers, task_log.propagate = [silent], True
+        if "structlog" in sys.modules:
+            self._take_over_structlog()
+
+    def _take_over_structlog(self) -> None:
         """Airflow 3 logs through structlog, to whatever standard output was when it was imported."""
         import structlog
 
         def write(logger: Any, level: str, event: MutableMapping[str, Any]) -> Any:
+            if level == "debug":
+                raise structlog.DropEvent
             event = dict(event)
             message = str(event.pop("event", ""))
             if arguments := event.pop("positional_args", None):
                 message %= arguments
-            name = event.pop("logger_name", None) or getattr(logger, "name", None) or ""
+            event.pop("logger_name", None)
+            modules = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_stack(sys._getframe(1)))
+            name = next(module for module in modules if "structlog" not in module)
             error = event.pop("exc_info", None)
             text = " ".join([message, *(f"{key}={value!r}" for key, value in event.items())])
             if error:

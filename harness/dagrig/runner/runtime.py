@@ -3,13 +3,14 @@
 import asyncio
 import atexit
 import logging
-import sys
 import warnings
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import cached_property
+from importlib.metadata import PackageNotFoundError, version
 from typing import TYPE_CHECKING
 
 from dagrig.errors import DagrigError
+from dagrig.pins import BAD_PINS, bad_pins
 from dagrig.runner import garbage
 from dagrig.runner.database import Database
 from dagrig.runner.home import Home
@@ -26,6 +27,7 @@ DEPLOYED_HOME = "/opt/airflow"  # what DAG code is told; the sandbox leads it to
 class Runtime:
     def __init__(self, home: Home) -> None:
         self.home = home
+        _check_pins()
         clock_functions.install()
         clock_functions.install_for_asyncio()
         sandbox_module.install()
@@ -58,6 +60,7 @@ class Runtime:
         with self.output.capturing(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             from airflow import configuration, settings
+            from sqlalchemy.orm import configure_mappers
 
             if self.home.database_url != settings.SQL_ALCHEMY_CONN:
                 raise DagrigError(
@@ -72,8 +75,22 @@ class Runtime:
                 module.install()
             if not self.home.settings.stock:
                 self.speed_ups = speed.install()
-            if "structlog" in sys.modules:
-                self.output.take_over_structlog()
+            configure_mappers()  # now, while its warnings about Airflow's own models are silenced
+            self.output.take_over_airflows_logging()
         # Airflow sends all logging and warnings to standard output when it is imported.
         root.handlers, warnings.showwarning = handlers, show_warning
         root.setLevel(level)
+
+
+def _check_pins() -> None:
+    """Some releases break Airflow itself, with errors that point elsewhere."""
+    pins = [pin for pin in BAD_PINS if "apache-airflow" in pin.when]
+    installed = {}
+    for name in {name for pin in pins for name in pin.when}:
+        with suppress(PackageNotFoundError):
+            installed[name] = version(name)
+    if "apache-airflow" not in installed:
+        raise DagrigError("Airflow is not installed. Run: pip install apache-airflow")
+    for pin in bad_pins(installed):
+        versions = " and ".join(f"{name} {installed[name]}" for name in pin.when)
+        raise DagrigError(f"With {versions}, {pin.harm}. Run: pip install '{pin.install}'")

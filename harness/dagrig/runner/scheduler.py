@@ -231,7 +231,7 @@ class Scheduler:
             dag_id=dag_run.dag_id,
             run_id=dag_run.run_id,
             state=str(dag_run.state),
-            logical_date=dag_run.logical_date,
+            logical_date=dag_run.logical_date and dag_run.logical_date.astimezone(self.dag.timezone),
             started=self._began,
             elapsed=self.clock.now() - self._began,
             tasks=tasks,

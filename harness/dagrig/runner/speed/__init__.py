@@ -3,7 +3,7 @@
 from contextlib import suppress
 from importlib import import_module
 
-from dagrig.runner.internals import AIRFLOW_2, Unsupported
+from dagrig.runner.internals import AIRFLOW_2
 
 NAMES = ("connections", "frontier") if AIRFLOW_2 else ("connections", "frontier", "api", "bookkeeping")
 
@@ -12,7 +12,7 @@ def install() -> list[str]:
     """The names of those that are on. One that does not find what it expects steps aside."""
     installed = []
     for name in NAMES:
-        with suppress(ImportError, AttributeError, Unsupported):
+        with suppress(Exception):
             import_module(f"{__name__}.{name}").install()
             installed.append(name)
     return installed
