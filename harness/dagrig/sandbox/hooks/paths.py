@@ -101,24 +101,32 @@ def _two_paths(function: Function, use: str) -> Function:
 
 
 def _open(function: Function) -> Function:
-    def wrapper(file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
-        if not here.inside:
-            return function(file, mode, *args, **kwargs)
-        if mode in _READ_MODES and type(file) is str:  # by far the most common, so it takes no detour
-            found = process.guard.disk.readable(file)
-        elif kwargs.get("opener"):  # it will call os.open
-            return function(file, mode, *args, **kwargs)
-        else:
-            found = real(file, READ if mode in _READ_MODES else WRITE)
-        if found is file:
-            return function(file, mode, *args, **kwargs)
+    """Runs for every file, so it spells its arguments out: that is quicker than passing them on."""
+
+    def wrapper(
+        file: Any,
+        mode: str = "r",
+        buffering: int = -1,
+        encoding: str | None = None,
+        errors: str | None = None,
+        newline: str | None = None,
+        closefd: bool = True,
+        opener: Any = None,
+    ) -> Any:
+        found = name = file
+        if here.inside and opener is None:  # an opener will call os.open
+            if mode in _READ_MODES and type(file) is str:
+                found = process.guard.disk.readable(file)
+            elif (found := real(file, READ if mode in _READ_MODES else WRITE)) is not file:
+                name = os.fspath(file)
         try:
-            opened = function(found, mode, *args, **kwargs)
+            opened = function(found, mode, buffering, encoding, errors, newline, closefd, opener)
         except OSError as error:
-            error.filename = os.fspath(file)
+            if found is not file:
+                error.filename = name
             raise
-        raw: Any = opened if "b" in mode else opened.buffer
-        getattr(raw, "raw", raw).name = os.fspath(file)
+        if found is not file:
+            (opened.buffer.raw if "b" not in mode else opened.raw if buffering else opened).name = name
         return opened
 
     return wrapper
