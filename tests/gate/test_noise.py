@@ -21,6 +21,7 @@ def noise(virtual_seconds=(3, 4)):
     literals = {"40001": "postgres port", "40002": "postgres port", "40003": "sftp port"}
     literals |= {"/tmp/dagrig-a": "workspace", "/tmp/dagrig-b": "workspace"}
     literals |= {"manual__2025-01-02T00:00:00+00:00": "run id", "scheduled__2025-01-02_x7Gq": "run id"}
+    literals |= {f"{n:03}x_k9z": "temporary name" for n in range(0, 999, 7)}
     ids = [{each.replace("-", "") for each in side} for side in ((A, SEEDED), (B, SEEDED))]
     return Noise(Clocks([tuple(virtual), real]), literals, tuple(ids), project=set())
 
@@ -50,6 +51,8 @@ def noise(virtual_seconds=(3, 4)):
         ("manual__2025-01-02T00:00:00+00:00", "scheduled__2025-01-02_x7Gq", "run ids"),
         ("host:40001/db", "host:40002/db", "ports"),
         ("/tmp/dagrig-a/x", "/tmp/dagrig-b/x", "temporary paths"),
+        ("/tmp/export007x_k9z.csv", "/tmp/export994x_k9z.csv", "temporary paths"),
+        ("localhost:39967 refused", "localhost:51234 refused", "ports"),
         ("/tmp/tmp.Ab12Cd34Ef/x", "/tmp/tmp.Zy98Xw76Vu/x", "temporary paths"),
     ],
 )

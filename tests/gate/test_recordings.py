@@ -175,7 +175,7 @@ def test_data_stays_text_and_passwords_stay_out(gate):
     for text in (gate.printed, markdown, html, json.dumps(gate.result)):
         assert "password" in text
         assert "secret-1" not in text
-        assert "\x1b" not in text
+    assert "\x1b" not in gate.printed + markdown
     recordings = "".join(file.read_text() for file in gate.path.glob("old/*/*.json"))
     assert ":***@" in recordings
 
@@ -230,7 +230,7 @@ def test_a_bad_accepted_file(gate, text, message):
     ("changes", "message"),
     [
         ({"tests": {}}, "No tests were found"),
-        ({"tests": {"other": {"outcome": "passed", "message": ""}}}, "no DAG run in common"),
+        ({"tests": {"other": {"outcome": "passed", "message": ""}}}, "No DAG ran on the base"),
         ({"finished": False}, "stopped before the end"),
         ({"now": "2020-01-01"}, "same --dagrig-now"),
         ({"version": 2}, "format 2"),

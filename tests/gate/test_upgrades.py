@@ -116,14 +116,16 @@ def test_paramiko_5_is_one_cause_for_two_dags(tmp_path):
 
 @pytest.mark.slow
 def test_airflow_2_to_3(tmp_path):
-    tests = ["scenarios/test_shop_ingest.py", "scenarios/test_mistakes.py"]
+    tests = ["scenarios", "-k", "test_hello or test_mongo or test_sql_operator or airflow_3_removed"]
 
     result = gate(tmp_path, ["apache-airflow==2.11.2"], ["apache-airflow==3.4.1"], "--", *tests, project=REPOSITORY)
 
     assert moved(result)["apache-airflow-core"] == (None, "3.4.1")
     assert moved(result)["flask-appbuilder"][1] is None
     assert any("schedule_interval" in cause["title"] for cause in result["changes"])
-    assert not [dag for dag, _ in seen(result, True) | seen(result, False) if dag == "shop_ingest"]
+    assert [cause["title"] for cause in result["changes"] if cause["silent"]] == [
+        "XCom values change type from list to tuple"
+    ]
 
 
 @pytest.mark.slow

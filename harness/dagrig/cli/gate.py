@@ -3,6 +3,7 @@
 import argparse
 import signal
 import sys
+import traceback
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
@@ -68,10 +69,12 @@ def main(args: argparse.Namespace) -> int:
             else:
                 signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the sides are stopped too
                 gate.upgrade(args.base, args.upgrade, args.pytest_arguments, args.now, args.bisect, bool(args.report))
-        except DagrigError as error:
-            gate.verdict.error = str(error)
+        except Exception as error:
+            if not isinstance(error, DagrigError | OSError):
+                traceback.print_exc()
+            gate.verdict.error = str(error) or repr(error)
             _write(args, gate)
-            raise
+            raise DagrigError(gate.verdict.error) from None  # Python's own exit code, 1, would say "changed"
         if args.accept:
             gate.accept()
         _write(args, gate)

@@ -64,7 +64,11 @@ def first_releases(
         try:
             tried[middle], seen = attempt(way[middle], {each.test for each in sought})
         except (CannotInstall, CannotRun) as error:
-            reason = "cannot be installed" if isinstance(error, CannotInstall) else "cannot run the tests"
+            reason = (
+                "cannot be installed"
+                if isinstance(error, CannotInstall)
+                else f"cannot run the tests: {str(error).splitlines()[-1].strip()}"
+            )
             untested[middle] = f"{way[middle].package} {way[middle].version} {reason}"
             search(sought, good, bad)
         else:

@@ -12,7 +12,7 @@ from pathlib import Path
 PATTERN = r"""
     (?<![0-9A-Za-z])(?P<uuid>[0-9a-fA-F]{8}(?P<hyphen>-?)[0-9a-fA-F]{4}(?P=hyphen)[1467][0-9a-fA-F]{3}(?P=hyphen)
         [89abAB][0-9a-fA-F]{3}(?P=hyphen)[0-9a-fA-F]{12})(?![0-9a-fA-F])
-  | (?P<packed>[A-Za-z0-9+/]{22}==)(?=\\?",[ ]?\\?"subType\\?":[ ]?\\?"0[34])
+  | (?<=")(?P<packed>[A-Za-z0-9+/]{22}==)(?=\\?",[ ]?\\?"subType\\?":[ ]?\\?"0[34])
 """
 _UUID = re.compile(PATTERN, re.VERBOSE)
 _SOURCES = (".py", ".sql", ".csv", ".tsv", ".txt", ".json", ".jsonl", ".toml", ".yaml", ".yml", ".sh")
@@ -55,4 +55,6 @@ def project_texts(root: Path | None) -> Iterator[str]:
         folders[:] = [name for name in folders if not name.startswith(".") and name not in ("node_modules", "logs")]
         for file in (Path(folder, name) for name in names if name.endswith(_SOURCES)):
             if file.is_file() and os.access(file, os.R_OK) and file.stat().st_size <= _LARGEST_SOURCE:
-                yield file.read_text("latin-1")
+                text = file.read_text("latin-1")
+                if '"failing_on_both_sides":' not in text:  # the gate's own JSON quotes generated ones
+                    yield text

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import chain
 
 QUARTER = 900  # every time zone is a whole number of quarter hours from UTC
 _WEST, _EAST = -12 * 3600, 14 * 3600
@@ -73,7 +74,7 @@ class Clocks:
     """The spans of real and virtual time in which a test ran, each as a pair: on the base and on the candidate."""
 
     def __init__(self, pairs: Iterable[tuple[Span, Span]]) -> None:
-        self._pairs = list(pairs)
+        self._pairs, self._last_zone = list(pairs), 0
         self._windows: list[list[float]] = []
         for span in sorted((span for pair in self._pairs for span in pair), key=lambda span: span.start):
             if self._windows and span.start <= self._windows[-1][1] + _DAY:
@@ -88,10 +89,14 @@ class Clocks:
 
     def agree(self, before: Moment, after: Moment) -> bool:
         """Whether one clock, in one zone, gave both."""
-        zones = [0]
+        zones: Iterable[int] = [0]
         if before.has_zone and before.fractional == after.fractional:
-            zones += range(_WEST, _EAST + 1, QUARTER)
-        return any(_same_reading(before, after, old, new, zone) for zone in zones for old, new in self._pairs)
+            zones = chain((0, self._last_zone), range(_WEST, _EAST + 1, QUARTER))
+        for zone in zones:
+            if any(_same_reading(before, after, old, new, zone) for old, new in self._pairs):
+                self._last_zone = zone  # the likeliest for the next row
+                return True
+        return False
 
 
 def _same_reading(before: Moment, after: Moment, old: Span, new: Span, zone: int) -> bool:

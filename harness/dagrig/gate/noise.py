@@ -1,8 +1,9 @@
 """What differs between two runs of the same code, and so is no change."""
 
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from functools import lru_cache
+from itertools import groupby
 
 from dagrig.gate import identifiers, moments
 from dagrig.gate.moments import Clocks, Moment
@@ -11,9 +12,10 @@ _PATTERN = rf"""
     {identifiers.PATTERN}
   | (?<![0-9A-Za-z])(?P<object_id>[0-9a-f]{{24}})(?![0-9a-fA-F])
   | (?<=/)(?P<temporary>tmp\.[A-Za-z0-9]{{10}}|(?:airflow)?tmp[a-z0-9_]{{8}})(?![A-Za-z0-9])
+  | (?P<port>(?:(?<=localhost:)|(?<=127\.0\.0\.1:)|(?<=",[ ]port[ ]))[3-6]\d{{4}})(?!\d)
   | (?<!\d)(?:{moments.PATTERN})
 """
-_KINDS = {"run id": "run ids", "port": "ports", "host": "ports"}
+_ADDRESSES = ("port", "host")  # how the labels of those literals end
 
 _Token = tuple[str, str, Moment | None]  # what the report calls its kind, its text, and the time that it holds
 
@@ -25,13 +27,10 @@ class Noise:
         self, clocks: Clocks, literals: Mapping[str, str], sides: tuple[Container[str], ...], project: Container[str]
     ) -> None:
         self._clocks, self._literals, self._sides, self._project = clocks, literals, sides, project
-        spelled = (
-            rf"(?<![0-9A-Za-z.]){re.escape(text)}(?![0-9A-Za-z]|\.\d)"
-            if text[0].isdigit() and len(text) != 8
-            else re.escape(text)
-            for text in sorted(literals, key=len, reverse=True)
-        )
-        self._pattern = re.compile(f"(?P<literal>{'|'.join(spelled) or '(?!)'}) | {_PATTERN}", re.VERBOSE)
+        numbers = [text for text, label in literals.items() if label.endswith(_ADDRESSES)]
+        words = literals.keys() - numbers
+        literal = rf"(?<![0-9A-Za-z.]){_any_of(numbers)}(?![0-9A-Za-z]|\.\d)|{_any_of(words)}"
+        self._pattern = re.compile(f"(?P<literal>{literal}) | {_PATTERN}", re.VERBOSE)
         self._read = lru_cache(64)(self._tokenize)
         self._masked: set[str] = set()
 
@@ -72,8 +71,10 @@ class Noise:
         """The kind of noise, or "" for data; what stands for it; and its time."""
         if match["literal"]:
             label = self._literals[match[0]]
-            kind = next((kind for end, kind in _KINDS.items() if label.endswith(end)), "temporary paths")
+            kind = "ports" if label.endswith(_ADDRESSES) else "run ids" if label == "run id" else "temporary paths"
             return kind, label, None
+        if match["port"]:  # one that the system chose, such as the closed one that stands for an outage
+            return "ports", "port", None
         if match["temporary"]:
             return "temporary paths", f"{match[0].partition('tmp')[0]}tmp<temporary name", None
         if match["uuid"] or match["packed"]:
@@ -84,3 +85,13 @@ class Noise:
             return "ObjectIds", "ObjectId", Moment(int(match[0][:8], 16), "object id")
         moment = Moment.read(match)
         return ("times", f"time {moment.form}", moment) if moment else ("", "", None)
+
+
+def _any_of(texts: Iterable[str], depth: int = 2) -> str:
+    """A pattern for the longest that matches. It branches on the first characters, as there may be thousands."""
+    ordered = sorted(texts, reverse=True)
+    branches: Iterable[str] = map(re.escape, ordered)
+    if depth and len(ordered) > 16:
+        groups = groupby(ordered, key=lambda text: text[:1])
+        branches = (re.escape(first) + _any_of((text[1:] for text in group), depth - 1) for first, group in groups)
+    return f"(?:{'|'.join(branches)})" if ordered else "(?!)"

@@ -7,6 +7,7 @@ import shutil
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Generator, Iterator
 from dataclasses import asdict, replace
 from functools import partial
@@ -163,8 +164,8 @@ class _Recorder:
 
 def _task(task: Task, mask: Masker) -> TaskRecord:
     def xcom(value: object) -> XCom:
-        types: set[str] = set()
-        return {"text": mask.known(typed_text(value, types)), "types": sorted(types)}
+        types: Counter[str] = Counter()
+        return {"text": mask.known(typed_text(value, types)), "types": types}
 
     return {
         "id": task.id,

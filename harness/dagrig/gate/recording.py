@@ -26,7 +26,7 @@ class Error(TypedDict):
 
 class XCom(TypedDict):
     text: str
-    types: list[str]
+    types: dict[str, int]  # how many values of each it holds
 
 
 class TaskRecord(TypedDict):

@@ -61,7 +61,7 @@ class Resolver:
         if versions.get(AIRFLOW) != packages.versions.get(AIRFLOW) and (mends := _mends(versions, named)):
             versions = resolve(set())
         # uv gives a package that must move its newest version, which may drag along others that an older one would not.
-        for name in sorted(packages.versions.keys() - named):
+        for name in sorted(packages.versions.keys() - named, key=lambda name: (name != AIRFLOW, name)):
             if versions.get(name, packages.versions[name]) != packages.versions[name]:
                 unmoved = {other for other, version in versions.items() if packages.versions.get(other) == version}
                 with suppress(CannotInstall):

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -16,7 +17,7 @@ from dagrig.gate.moments import Clocks, Span
 from dagrig.gate.noise import Noise
 from dagrig.gate.recording import Data, Error, Recording, RunRecord, ScenarioRecord, TaskRecord, XCom
 from dagrig.report.masking import MASK, Masker, is_sensitive
-from dagrig.report.plain import masked
+from dagrig.report.samples import readable
 
 LONGEST_VALUE = 300
 _mask = Masker(())
@@ -111,9 +112,7 @@ class Scenario:
             error = next((each["error"] for each in (new, old) if each and each["error"]), None)
             reasons = [self._reason(error)] if error else []
             loud = new is not None and new["state"] == "failed"
-            title = f"{task['operator']} goes from {before} to {after}"
-            if loud and new and new["error"]:
-                title = f"task fails with {reasons[0]}"
+            title = _task_title(task["operator"], old, new, reasons)
             cause = ("task", re.sub(r"\d+\.\d+", "", title))  # errors often say how long something took
             yield Finding(self._difference("task", dag, name, "", before, after, reasons), cause, title, loud)
         if old and new:
@@ -130,11 +129,13 @@ class Scenario:
         if same:
             return
         title, notes = f"XCom {key} of {dag}.{task} changed", []
-        if old and new and old["types"] != new["types"]:
-            gone, come = (sorted({*a["types"]} - {*b["types"]}) or a["types"] for a, b in ((old, new), (new, old)))
-            notes = [f"types: {', '.join(gone)} -> {', '.join(come)}"]
-            if _bare(self.shape(before)) == _bare(self.shape(after)):
-                title = f"XCom values change type from {', '.join(gone)} to {', '.join(come)}"
+        if old and new:
+            was, now = Counter(old["types"]), Counter(new["types"])
+            gone, come = ", ".join(sorted(was - now)), ", ".join(sorted(now - was))
+            if gone and come:
+                notes = [f"types: {gone} -> {come}"]
+                if _bare(self.shape(before)) == _bare(self.shape(after)):
+                    title = f"XCom values change type from {gone} to {come}"
         difference = self._difference("xcom", dag, name, f"XCom {key}", before, after, notes)
         if is_sensitive(key):
             difference = replace(difference, before=MASK if old else before, after=MASK if new else after)
@@ -153,7 +154,7 @@ class Scenario:
             found = change(before, was, after, now, self._noise, ignored)
             self._note_masked(subject)
             if found:
-                lines = details(masked(found, _mask))
+                lines = details(readable([found], _mask)[0])
                 sizes = _size(before, was), _size(after, now)
                 difference = self._difference("data", dag, "", subject, *sizes, [found.summary, *lines])
                 identity = fingerprint(subject, found.status, sorted(found.columns.items()), found.digest)
@@ -198,6 +199,16 @@ def _ending(task: TaskRecord | None) -> str:
         return "absent"
     error = f" ({task['error']['type']})" if task["error"] else ""
     return f"{task['state']}{error}" + f" after {task['tries']} tries" * (task["tries"] > 1)
+
+
+def _task_title(operator: str, old: TaskRecord | None, new: TaskRecord | None, reasons: list[str]) -> str:
+    was, now = (task["error"]["type"] if task and task["error"] else "" for task in (old, new))
+    if now and not was and new and new["state"] == "failed":
+        return f"task fails with {reasons[0]}"
+    (old_package, _, old_name), (new_package, _, new_name) = was.rpartition("."), now.rpartition(".")
+    if old_name == new_name and old_package != new_package:
+        return f"errors come from {new_package or 'Python'}, not {old_package or 'Python'}"
+    return f"{operator} goes from {_ending(old)} to {_ending(new)}"
 
 
 def _bare(text: str) -> str:

@@ -53,9 +53,11 @@ def markdown(verdict: Verdict) -> str:
 
 
 def packages(verdict: Verdict) -> list[str]:
-    return (
-        ["Packages that moved:", *(f"  {move}" for move in verdict.moves)] if verdict.moves else ["No package moved."]
-    )
+    lines = [f"  {move}" for move in verdict.moves if move.before and move.after]
+    added = [f"{move.name} {move.after}" for move in verdict.moves if not move.before]
+    removed = [f"{move.name} {move.before}" for move in verdict.moves if not move.after]
+    lines += [f"  {word}: {', '.join(names)}" for word, names in (("added", added), ("removed", removed)) if names]
+    return ["Packages that moved:", *lines] if lines else ["No package moved."]
 
 
 def heading(cause: Cause) -> str:

@@ -1,6 +1,7 @@
 """Python values as text that shows their types and is the same in any process."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Set
 from datetime import date, time
 from typing import Any
@@ -13,10 +14,10 @@ def type_name(value: object) -> str:
     return type(value).__name__ if is_plain else f"{package}.{type(value).__name__}"
 
 
-def typed_text(value: Any, types: set[str]) -> str:
-    """The value in full. The name of each type met is added to `types`."""
+def typed_text(value: Any, types: Counter[str]) -> str:
+    """The value in full. Each type met is counted in `types`."""
     name = type_name(value)
-    types.add(name)
+    types[name] += 1
     if isinstance(value, Mapping):
         items = sorted(f"{typed_text(key, types)}: {typed_text(item, types)}" for key, item in value.items())
         text = f"{{{', '.join(items)}}}"
@@ -30,7 +31,7 @@ def typed_text(value: Any, types: set[str]) -> str:
     elif isinstance(value, date | time):
         text = repr(value.isoformat())
     elif hasattr(value, "to_dict") or hasattr(value, "tolist"):  # tables and arrays, whose repr leaves out the middle
-        text = typed_text(value.to_dict() if hasattr(value, "to_dict") else value.tolist(), set())
+        text = typed_text(value.to_dict() if hasattr(value, "to_dict") else value.tolist(), Counter())
     elif repr(value) == object.__repr__(value):
         text = typed_text(getattr(value, "__dict__", {}), types)
     else:
