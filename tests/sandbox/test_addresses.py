@@ -211,6 +211,14 @@ def test_a_name_is_refused_before_it_is_looked_up(sandbox):
     assert 'rig.http.serve("https://api.localhost/' in str(refusals[1])
 
 
+def test_one_tests_look_ups_do_not_rename_the_next_tests_addresses(make_sandbox, stranger):
+    for host in "localhost", "127.0.0.1":
+        sandbox = make_sandbox()
+        with sandbox.inside(), pytest.raises(PermissionError, match=f"reach {host}:"):
+            socket.create_connection((host, stranger.port))
+        sandbox.close()
+
+
 def test_unix_sockets_are_refused(sandbox, stranger):
     with sandbox.inside(), socket.socket(socket.AF_UNIX) as sock:
         assert sock.connect_ex(stranger.socket)

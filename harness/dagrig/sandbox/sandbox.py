@@ -19,6 +19,7 @@ from dagrig.sandbox.files import Files
 from dagrig.sandbox.guard import Guard
 from dagrig.sandbox.hooks import install
 from dagrig.sandbox.hooks.disk import READ_ONLY
+from dagrig.sandbox.hooks.sockets import forget_names
 from dagrig.sandbox.hooks.state import here, placed, process
 from dagrig.sandbox.refusals import Refusal, Refusals, Refused
 from dagrig.services.base import Service, Timeline
@@ -130,6 +131,7 @@ class Sandbox:
         for site in self._addresses.sites.values():
             site.close()
         self._forget_private_modules()
+        forget_names()
         remove(self._folder)
 
     @contextmanager

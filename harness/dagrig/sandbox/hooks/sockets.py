@@ -33,6 +33,12 @@ def name_of(host: str, port: int | None = None) -> str:
     return _names.get(_key(host, port), host)
 
 
+def forget_names() -> None:
+    """A real number may mean another host in the next test. Stand-ins stay, since clients remember them."""
+    _names.clear()
+    _names.update({(number, None): name for name, number in list(_stand_ins.items())})
+
+
 def _key(number: str, port: int | None) -> tuple[str, int | None]:
     return number, port if number in (LOOPBACK, "::1") else None
 
