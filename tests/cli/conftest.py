@@ -28,8 +28,8 @@ class Command:
                 return "".join(lines)
         raise AssertionError(f"It ended before printing {start!r}:\n{''.join(lines)}")
 
-    def interrupt(self):
-        self.process.send_signal(signal.SIGINT)
+    def interrupt(self, number=signal.SIGINT):
+        self.process.send_signal(number)
         self.process.communicate(timeout=60)
         return self.process.returncode
 

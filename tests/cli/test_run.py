@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+import signal
 import socket
 import subprocess
 import sys
@@ -122,7 +123,7 @@ def test_keep_holds_what_a_failed_run_left_with_no_settings_at_all(project, star
     connection, port = connect(output)
     with connection:
         assert connection.run("SELECT answer FROM left_behind") == [[42]]
-    assert command.interrupt() == 1
+    assert command.interrupt(signal.SIGTERM) == 1
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", port))
 
@@ -156,6 +157,13 @@ def test_up_seeds_and_prints_ways_in_that_work(project, start):
         transport.connect(username=sftp["login"], password=sftp["password"])
         assert paramiko.SFTPClient.from_transport(transport).listdir("/") == ["a"]
     assert command.interrupt() == 0
+
+
+def test_under_pdb_the_data_is_still_there(project):
+    project.write({"test_a.py": 'def test_a(rig):\n    rig.postgres.load("t", [{"n": "kept"}])\n    rig.after(1, 2)'})
+    typed = b'p rig.postgres.query("SELECT upper(n) FROM t")\ncontinue\n'
+    result = project.pytester.run(sys.executable, "-m", "pytest", "--pdb", stdin=typed, timeout=120)
+    assert "KEPT" in result.stdout.str()
 
 
 @pytest.mark.parametrize("command", ["init", "run", "up", "watch", "doctor"])

@@ -39,6 +39,16 @@ FILES = {
     "tests/test_early.py": "import expected\ndef test_early(): assert expected.ONE == 1",
     "tests/test_late.py": "import expected\ndef test_late(rig): assert int(rig.variables['number']) == expected.ONE",
 }
+ENDLESS = """
+    import threading
+
+    def test_endless(rig, capsys):
+        rig.run("a")
+        rig.sftp.put("/a", "")
+        with capsys.disabled():
+            print("\\nwaiting", flush=True)
+        threading.Event().wait()
+"""
 
 
 def test_every_kind_of_edit_takes_effect_in_just_the_tests_that_it_can_affect(project, start):
@@ -73,6 +83,8 @@ def test_every_kind_of_edit_takes_effect_in_just_the_tests_that_it_can_affect(pr
     assert "no setting 'variable'" in edit("pyproject.toml", "variables", "variable")
     assert edit("pyproject.toml", 'variable]\nnumber = "1"', 'variables]\nnumber = "2"') == "late a b early"
 
+    project.write({"tests/test_early.py": ENDLESS})
+    watch.read_until("waiting")
     family = psutil.Process(watch.process.pid).children(recursive=True)
     assert watch.interrupt() == 0
     assert psutil.wait_procs(family, timeout=5)[1] == []

@@ -14,14 +14,20 @@ import psutil
 from dagrig.errors import DagrigError
 
 T = TypeVar("T")
+STOP = signal.SIGHUP  # Airflow takes SIGTERM for itself while a task runs
 _SECONDS_TO_STOP = 10
 
 
-def stop_once(*_: object) -> None:
-    """A signal handler: the first signal interrupts, and no later one cuts the cleaning up short."""
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: None)
-    raise KeyboardInterrupt
+def await_stop() -> None:
+    """Here and in forks, STOP interrupts, once. Ctrl-C reaches the supervisor too, and it is the one to send that."""
+
+    def stop(*_: object) -> None:
+        signal.signal(STOP, lambda *_: None)
+        raise KeyboardInterrupt
+
+    signal.signal(STOP, stop)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)  # the programs that tests start would inherit SIG_IGN
 
 
 class Fork(Generic[T]):
@@ -66,7 +72,7 @@ class Fork(Generic[T]):
     def __exit__(self, *_: object) -> None:
         self._pipe.close()
         if not self._finished:
-            self._child.terminate()
+            self._child.send_signal(STOP)
         try:
             self._child.wait(None if self._finished else _SECONDS_TO_STOP)
         except psutil.TimeoutExpired:

@@ -2,7 +2,6 @@
 
 import gc
 import os
-import signal
 import sys
 import warnings
 from collections.abc import Generator, Sequence
@@ -18,7 +17,7 @@ import pytest
 from dagrig.config import Settings
 from dagrig.errors import DagrigError
 from dagrig.session import Session
-from dagrig.watch.fork import Fork, stop_once
+from dagrig.watch.fork import Fork, await_stop
 from dagrig.watch.messages import Outcome
 from dagrig.watch.round import play
 from dagrig.watch.tracer import INSTALLED
@@ -85,9 +84,7 @@ def _settings(args: Sequence[str]) -> Settings | None:
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches the supervisor too, and it says when to stop
-    signal.signal(signal.SIGTERM, stop_once)
-    signal.signal(signal.SIGHUP, stop_once)
+    await_stop()
     try:
         serve(Connection(int(sys.argv[1])), sys.argv[2:])
     except DagrigError as error:

@@ -12,6 +12,7 @@ from pathlib import Path
 import watchfiles
 
 _NOISE = ("__pycache__", "node_modules", "*.egg-info", "*.log", "*.pid", "*~", "#*#", "*.sw?", "*___jb_*___", "*.tmp")
+_TEMPORARY = ("dagrig-????????", "pytest-of-*")  # where TMPDIR lies in the project
 _HIDDEN_INPUTS = (".airflowignore", ".env", ".pytest.ini", ".pytest.toml")
 _QUIET_MS = 15  # an editor's save is several events; it is over after this long without one
 
@@ -32,8 +33,14 @@ class Saves:
         self._own_output = {(status.st_dev, status.st_ino) for status in map(os.fstat, (1, 2))}
         self._known = {file: version for folder in folders for file, version in self._versions(folder)}
 
-    def wait(self, outputs: Collection[Path]) -> tuple[set[Path], bool]:
-        """The files that changed, but for `outputs`, and whether any of them came or went."""
+    def overlook(self, files: Iterable[Path]) -> None:
+        """What was written to these files until now is no save."""
+        for file in filter(self._matters, files):
+            self._known.pop(file, None)
+            self._known.update(self._versions(file))
+
+    def wait(self) -> tuple[set[Path], bool]:
+        """The files that changed, and whether any of them came or went."""
         while True:
             changed, came_or_went = set(), False
             for path in {Path(name) for _, name in next(self._events)}:
@@ -43,7 +50,7 @@ class Saves:
                     old, new = self._known.pop(file, None), now.get(file)
                     if new:
                         self._known[file] = new
-                    if old != new and file not in outputs:
+                    if old != new:
                         changed.add(file)
                         came_or_went |= not (old and new)
             if changed:
@@ -58,7 +65,7 @@ class Saves:
             return path.name not in _HIDDEN_INPUTS or path.is_dir()
         if path.name == "logs" and path.parent in self.folders:  # a real Airflow's
             return True
-        return any(fnmatch(path.name, pattern) for pattern in _NOISE) or (path / "pyvenv.cfg").exists()
+        return any(fnmatch(path.name, pattern) for pattern in (*_NOISE, *_TEMPORARY)) or (path / "pyvenv.cfg").exists()
 
     def _versions(self, path: Path) -> Iterator[tuple[Path, tuple[int, ...]]]:
         with suppress(OSError):

@@ -12,9 +12,11 @@ from pathlib import Path
 
 import pytest
 
+from dagrig.backends.janitor import sweep
 from dagrig.config import Settings, find_settings
 from dagrig.errors import DagrigError
 from dagrig.report.terminal import Terminal
+from dagrig.watch.fork import STOP
 from dagrig.watch.ledger import Ledger
 from dagrig.watch.messages import Order, Outcome
 from dagrig.watch.saves import Saves, forget_bytecode
@@ -42,10 +44,11 @@ class _Host:
 
     def stop(self) -> None:
         self._pipe.close()
-        self._process.terminate()
+        self._process.send_signal(STOP)
         while self._process.returncode is None:
             with suppress(KeyboardInterrupt):
                 self._process.wait()
+        sweep()  # after a round that crashed, or had to be killed
 
 
 def watch(folder: Path, args: Sequence[str]) -> None:
@@ -54,21 +57,22 @@ def watch(folder: Path, args: Sequence[str]) -> None:
     if settings is None:
         raise DagrigError(f"No pyproject.toml in or above {folder} has a [tool.dagrig] table. Run `dagrig init`.")
     terminal, ledger, host = Terminal(), Ledger(), _Host(args)
-    outputs: set[Path] = set()
     try:
         saves = Saves(_folders(settings))
         terminal.say(("Importing Airflow, then running every test. Ctrl-C stops.", "dim"))
         for number in count(1):
             started = time.monotonic()
             outcome = host.play(ledger.order())
+            if not outcome:
+                terminal.say()  # it may have died in the middle of a line
             terminal.say(
                 f"dagrig watch: round {number}: ", _verdict(outcome, ledger), f" in {time.monotonic() - started:.2f}s"
             )
             if outcome:
                 ledger.record(outcome)
-                outputs = outcome.written
+                saves.overlook(outcome.written)
 
-            changed, came_or_went = saves.wait(outputs)
+            changed, came_or_went = saves.wait()
             terminal.say((f"\nChanged: {_names(changed)}", "bold"))
             forget_bytecode(changed)
             restart = not outcome or any(file.name in _SETTINGS_FILES or file in outcome.preloaded for file in changed)
