@@ -154,7 +154,7 @@ def test_the_mock_is_behind_hooks_and_clients_imported_early(project):
                 from airflow.providers.mongo.hooks.mongo import MongoHook
                 from pymongo import MongoClient
 
-                @dag
+                @dag(schedule=None)
                 def a():
                     @task
                     def write():

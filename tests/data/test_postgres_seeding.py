@@ -152,6 +152,12 @@ def test_values_keep_their_types_through_params_and_loads(pg):
     pg.table("t").assert_matches([row, row])
 
 
+def test_json_numbers_keep_their_digits(pg):
+    pg.execute("CREATE TABLE t (n numeric, doc jsonb)")
+    pg.load("t", '{"n": 0.12345678901234567890123, "doc": {"x": 1.5}}\n')
+    assert pg.table("t") == [{"n": Decimal("0.12345678901234567890123"), "doc": {"x": 1.5}}]
+
+
 def test_positional_params(pg):
     assert pg.query("SELECT 5-%s AS n, 7 %% 4 AS m WHERE 2 IN %s AND 'ab' LIKE 'a%'", [-1, (1, 2)]) == [
         {"n": 6, "m": 3}
@@ -181,6 +187,14 @@ def test_a_dump_saved_on_windows(pg, tmp_path):
     pg.execute(tmp_path / "dump.sql")
     assert pg.table("a;b")["note"] == ["it's; fine", None, "it's;"]
     assert pg.query("SELECT f()") == [{"f": ";;"}]
+
+
+def test_a_carriage_return_inside_a_literal_is_kept(pg):
+    assert pg.query(b"SELECT\n'a\r\nb' AS v") == [{"v": "a\r\nb"}]
+
+
+def test_addresses_and_ranges_are_read_as_text(pg):
+    assert pg.query("SELECT '10.0.0.1/8'::inet AS a, int4range(1, 3) AS r") == [{"a": "10.0.0.1/8", "r": "[1,3)"}]
 
 
 def test_a_failed_script_names_its_line_and_does_nothing(pg):

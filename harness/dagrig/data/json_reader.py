@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from decimal import Decimal
 from typing import Any
 
 from dagrig.data.text import Text, Unreadable, line_ends
@@ -14,7 +15,11 @@ _SPACE = re.compile(r"\s*")
 
 
 def read_json(text: Text, decode: Decode | None) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each object, with its line. `decode` is given every nested object that has a key starting with `$`."""
+    """Each object, with its line.
+
+    With `decode`, this is Extended JSON: it is given each object whose first key starts with `$`, and a fraction is a
+    float. Without, a fraction is a Decimal, which keeps every digit.
+    """
 
     def build(pairs: list[tuple[str, Any]]) -> Any:
         built = dict(pairs)
@@ -23,7 +28,7 @@ def read_json(text: Text, decode: Decode | None) -> Iterator[tuple[int, dict[str
             raise ValueError(f"the key {shown(next(key for key in built if keys.count(key) > 1))} is repeated")
         return decode(built) if decode and pairs and pairs[0][0].startswith("$") else built
 
-    decoder = json.JSONDecoder(object_pairs_hook=build)
+    decoder = json.JSONDecoder(object_pairs_hook=build, parse_float=float if decode else Decimal)
     try:
         if _take(text, "["):
             while not _take(text, "]"):

@@ -44,7 +44,7 @@ class CollectionRows(Rows):
         return id(self._open().database.client), self._open().full_name
 
     def _read(self, start: int, limit: int | None = None) -> Iterator[Row]:
-        with self._open().find(skip=start, limit=limit or 0) as cursor:
+        with self._open().find(skip=start, limit=limit or 0, batch_size=_SAMPLED) as cursor:
             yield from cursor
 
     def _difference(self, expected: Source, ordered: bool, ignore: list[str]) -> str | None:

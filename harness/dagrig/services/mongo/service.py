@@ -153,7 +153,7 @@ class Mongo(Service):
         return [{"name": index, **details} for index, details in found.items() if index != "_id_"]
 
     def _as_text(self, name: str) -> Iterator[TextRow]:
-        for document in self._collection(name).find():
+        for document in self.collection(name):
             yield {
                 key: json_util.dumps(value, json_options=_CANONICAL, ensure_ascii=False)
                 for key, value in document.items()

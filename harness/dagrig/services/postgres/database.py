@@ -1,6 +1,5 @@
 """One database of a server: seeding and reading."""
 
-import io
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -175,12 +174,17 @@ class Database:
             )
             try:
                 with open_bytes(content) as file:
-                    text = io.TextIOWrapper(file, encoding="utf-8-sig").read()
+                    text = _with_unix_line_ends(file.read().decode("utf-8-sig"))
             except (UnicodeError, OSError, EOFError) as error:
                 raise DagrigError(f"{label} is not text in UTF-8 ({error}). Save it as UTF-8, or pass a str.") from None
         if "\0" in text:
             raise DagrigError(f"{label} has a NUL character. If it is a dump, make it with pg_dump --format=plain.")
         return label, text
+
+
+def _with_unix_line_ends(text: str) -> str:
+    """Where some line ends in a bare LF already, a CR is not the editor's: it is data, inside a literal."""
+    return text if text.count("\n") > text.count("\r\n") else text.replace("\r\n", "\n")
 
 
 def _create(session: Session, name: str, columns: list[Column], label: str) -> str:

@@ -1,10 +1,12 @@
 """dagrig's own connections to a server."""
 
+import re
 import socket
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from pg8000 import converters
 from pg8000.exceptions import DatabaseError, InterfaceError
 from pg8000.native import Connection
 
@@ -31,6 +33,8 @@ _ADMINISTRATIVE = {  # whatever a test has configured, cleaning must work
     "session_replication_role": "replica",
     "client_min_messages": "error",
 }
+# The driver would drop an address's host bits, and give ranges a class of its own that no test could name.
+_AS_TEXT = [oid for name, oid in vars(converters).items() if re.fullmatch(r"(INET|CIDR|[A-Z48]+RANGE)(_ARRAY)?", name)]
 
 
 class ServerError(DagrigError):
@@ -59,6 +63,8 @@ class Session:
                 application_name=LOGIN,
                 startup_params=_FIXED | (_ADMINISTRATIVE if administrative else {}),
             )
+        for oid in _AS_TEXT:
+            self._connection.register_in_adapter(oid, str)
 
     @property
     def in_transaction(self) -> bool:

@@ -58,7 +58,9 @@ def as_text(value: Any) -> str:
 
 
 def as_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
+    return json.dumps(
+        value, ensure_ascii=False, default=lambda item: float(item) if isinstance(item, Decimal) else str(item)
+    )
 
 
 def literal(value: Any) -> str:
