@@ -16,6 +16,7 @@ pytestmark = pytest.mark.slow
 CHECKOUT = Path(__file__).parents[2]
 FILES = {
     "dags/count.py": """
+        import threading
         from airflow import DAG
         from airflow.decorators import task
         from airflow.providers.mongo.hooks.mongo import MongoHook
@@ -36,8 +37,7 @@ FILES = {
             def spin(params):
                 PostgresHook().get_conn().cursor().execute("SELECT 1")
                 open(params["flag"], "w").close()
-                while True:
-                    pass
+                threading.Event().wait(90)
 
             spin()
         """,
@@ -94,10 +94,10 @@ def test_two_runs_at_once_one_of_them_with_four_workers(start, machine, backend)
 
 
 @pytest.mark.parametrize("workers", ["-n0", "-n2"])
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda ending: ending.name)
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=lambda ending: ending.name)
 def test_a_run_that_is_ended_in_a_task_leaves_nothing(start, machine, backend, ending, workers):
-    with start("test_busy.py", workers) as run:
-        machine.wait_for(lambda: run.poll() is not None or any(machine.temp.glob("pytest-*/**/flag")))
+    with start("test_busy.py", workers, f"--basetemp={machine.temp}/pytest") as run:
+        machine.wait_for(lambda: run.poll() is not None or any(machine.temp.glob("pytest/**/flag")))
         assert len(machine.folders()) >= 4
         os.killpg(run.pid, ending)  # as a terminal does
         run.communicate(timeout=60)

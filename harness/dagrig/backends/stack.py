@@ -1,6 +1,7 @@
 """One Compose project: a network, and at most one server of each kind on it."""
 
 import os
+import re
 import shlex
 from collections.abc import Iterator, Mapping
 from ipaddress import IPv4Network
@@ -20,7 +21,9 @@ with needs_extra("docker"):
 
 FIRST_SUBNET = "172.28.0"
 _OTHER_SUBNETS = [f"{start}.{third}" for start in ("172.28", "172.30", "10.228") for third in range(1, 255)]
-_KEPT = ("PATH", "HOME", "XDG_", "DOCKER_", "BUILDX_")
+# Compose gets no other variables: PYTHONPATH breaks its first version, and COMPOSE_* belong to the user's own project.
+_KEPT = re.compile(r"PATH|HOME|(XDG|DOCKER|BUILDX|DBUS|SSL)_\w+|(?i:\w+_proxy)", re.ASCII)
+_NO_REGISTRY = "\nWith no registry in reach, use the local backend, or the stand-ins of docker/offline-images.sh."
 
 _stacks: list["Stack"] = []
 _members = Lock()
@@ -83,23 +86,22 @@ class Stack:
         self._up(service, {**variables, "DAGRIG_SUBNET": self.subnet}, folder)
 
     def _up(self, service: str, variables: Mapping[str, str], folder: Path) -> None:
-        # In a file, since a command line is there for every user to read.
-        kept = {name: value for name, value in self.engine.environ.items() if name.startswith(_KEPT)}
-        script = folder / "variables"
+        # Through a script, since a command line is there for every user to read.
+        kept = {name: value for name, value in self.engine.environ.items() if _KEPT.fullmatch(name)}
+        exports = [f"export {name}={shlex.quote(value)}" for name, value in {**kept, **variables}.items()]
+        script = folder / "compose"
         script.write_text(
-            "".join(f"export {name}={shlex.quote(value)}\n" for name, value in {**kept, **variables}.items())
+            "\n".join([*exports, shlex.join(["cd", str(COMPOSE_FOLDER)]), f'exec {shlex.join(self._compose)} "$@"'])
         )
-        command = (
-            f". {shlex.quote(str(script))} && cd {shlex.quote(str(COMPOSE_FOLDER))} && {shlex.join(self._compose)}"
+        compose = DockerComposeExecutor(
+            f"/usr/bin/env -i /bin/sh {shlex.quote(str(script))}", "compose.yaml", self.project
         )
         try:
-            DockerComposeExecutor(command, "compose.yaml", self.project).execute(f"up -d {service} </dev/null")
+            compose.execute(f"up -d {service} </dev/null")
         except Exception as error:  # pytest-docker raises nothing narrower
             said = str(error).partition('"""')[2].rpartition('"""')[0].strip() or str(error)
-            raise DagrigError(
-                f"Docker Compose could not start {service}:\n{said[-1500:]}\n"
-                "With no registry in reach, use the local backend, or build stand-ins with docker/offline-images.sh."
-            ) from None
+            remedy = _NO_REGISTRY if re.search("(?i)pull|registry", said) else ""
+            raise DagrigError(f"Docker Compose could not start {service}:\n{said[-1500:]}{remedy}") from None
 
     def _subnets(self) -> Iterator[str]:
         """Those to try. One that this machine is on already, through a VPN say, is left alone."""
