@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, Phase, is_hypothesis_test, settings
 from hypothesis.control import current_build_context
 from hypothesis.errors import UnsatisfiedAssumption
 from hypothesis.internal.conjecture import providers
+from hypothesis.internal.constants_ast import Constants
 
 from dagrig.data import strategies
 from dagrig.data.columns import Definition
@@ -45,10 +46,9 @@ class _Fuzzing:
                 patch.setattr(layer, "_hypothesis_internal_use_settings", chosen, raising=False)
             if handle := getattr(item.function, "hypothesis", None):
                 patch.setattr(handle, "inner_test", examples.around(handle.inner_test))
-            if hasattr(providers, "_get_local_constants"):
-                # Hypothesis draws literals from whichever of the project's modules are imported, so the examples of
-                # one seed would depend on the tests that ran before.
-                patch.setattr(providers, "_get_local_constants", providers.Constants)
+            # Hypothesis draws literals from whichever of the project's modules are imported, so the examples of one
+            # seed would depend on the tests that ran before.
+            patch.setattr(providers, "_get_local_constants", Constants, raising=False)
             token = strategies.tables.set(cache(examples.table))
             try:
                 return (yield)

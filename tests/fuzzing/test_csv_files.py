@@ -151,11 +151,11 @@ PROMISED = {
     "header-only": b"id,name\n",
     "empty-file": b"",
     "no-header": b"1,x\n2,y\n3,z\n",
-    "tab": b'id\tname\n1\t"a\tb"\n2\t"a\tb"\n',
+    "tab": b'id\tname\n1\t"a\tb"\n',
     "crlf": b"id,name\r\n1,x\r\n2,y\r\n3,z\r\n",
     "no-final-line-end": b"id,name\n1,x\n2,y\n3,z",
     "bom": b"\xef\xbb\xbfid,name\n1,x\n2,y\n3,z\n",
-    "windows-1252": b"id,name\n1,\x93Caf\xe9\x94 \x805\n2,\x93Caf\xe9\x94 \x805\n",
+    "windows-1252": b"id,name\n1,\x93Caf\xe9\x94 \x805\n",
     "null-and-empty": b'id,name\n1,\n2,""\n',
     "backslash-dot": b'id,name\n1,\\.\n2,"a\n\\.\nb"\n',
     "null-words": b"id,name\n1,NA\n2,null\n3,nan\n4,NULL\n5,N/A\n6,None\n",  # the key stays unique

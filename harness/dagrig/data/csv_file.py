@@ -3,7 +3,7 @@
 import codecs
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
@@ -98,14 +98,14 @@ class Form:
         """`text`, with a question mark for each character that the encoding lacks."""
         return text.encode(self.encoding, errors="replace").decode(self.encoding)
 
-    def save(self, name: str, columns: Sequence[str], rows: Sequence[Row], tags: Iterable[str] = ()) -> CsvFile:
+    def save(self, name: str, columns: Sequence[str], rows: Sequence[Row]) -> CsvFile:
         """The file. A row with too few or too many cells makes it one that a right loader refuses."""
         lines = [self.separator.join(map(self._cell, row)) for row in [columns] * self.header + list(rows)]
         text = "\ufeff" * self.bom + self.line_end.join(lines) + self.line_end * bool(lines and self.final_line_end)
         valid = all(len(row) == len(columns) for row in rows)
         stored = [dict(zip(columns, row, strict=True)) for row in rows] if valid else []
         content = text.encode(self.encoding)
-        return CsvFile(name, content, stored, frozenset(tags), self.separator, self.header, self.encoding, valid)
+        return CsvFile(name, content, stored, frozenset(), self.separator, self.header, self.encoding, valid)
 
     def _cell(self, value: Any) -> str:
         if value is None:

@@ -31,11 +31,12 @@ def edge_cases(
     """
     sample = Sample.read(path, encoding)
     cases = _Cases(sample, Form(sample.separator, encoding=encoding), _places(sample, columns))
-    known = [label for name, tags, _ in cases.all() for label in (name, *tags)]
+    every = list(cases.all())
+    known = [label for name, tags, _ in every for label in (name, *tags)]
     wanted, skipped = labels(known if only is None else only, known, "only"), labels(skip, known, "skip")
     files = [
         replace(file, name=name, tags=frozenset(tags))
-        for name, tags, file in cases.all()
+        for name, tags, file in every
         if file and wanted & {name, *tags} and not skipped & {name, *tags}
     ]
     if not files:
@@ -44,7 +45,7 @@ def edge_cases(
 
 
 class _Cases:
-    def __init__(self, sample: Sample, form: Form, places: list[int]) -> None:
+    def __init__(self, sample: Sample, form: Form, places: set[int]) -> None:
         self.sample, self.form, self.places = sample, form, places
 
     def all(self) -> Iterator[tuple[str, list[str], CsvFile | None]]:
@@ -76,10 +77,9 @@ class _Cases:
     def _holding(self, values: Sequence[str | None]) -> list[TextCells]:
         """Rows with nothing but `values` in the chosen columns: a loader guesses types from whole columns."""
         rows = []
-        for number, plain in enumerate(self.sample.first(max(len(values), 2))):
-            value = values[number % len(values)]
+        for value, plain in zip(values, self.sample.first(len(values)), strict=True):
             row = [value if place in self.places else cell for place, cell in enumerate(plain)]
-            rows.append(["a", *row[1:]] if is_blank(row) else row)
+            rows.append([plain[0] or "a", *row[1:]] if is_blank(row) else row)
         return rows
 
     def _save(self, rows: Sequence[TextCells], **changes: Any) -> CsvFile | None:
@@ -89,12 +89,12 @@ class _Cases:
         return form.save("", self.sample.columns, [[cell and form.fitted(cell) for cell in row] for row in rows])
 
 
-def _places(sample: Sample, columns: str | Iterable[str] | None) -> list[int]:
-    places = []
+def _places(sample: Sample, columns: str | Iterable[str] | None) -> set[int]:
+    places = set()
     for name in [columns] if isinstance(columns, str) else columns or sample.text_columns():
         column = find(name, sample.columns)
         if column is None:
             hint = suggest(name, sample.columns) or f" It has: {', '.join(sample.columns)}."
             raise DagrigError(f"columns={name!r} is not in the sample.{hint}")
-        places.append(sample.columns.index(column))
+        places.add(sample.columns.index(column))
     return places

@@ -46,7 +46,10 @@ class Sample:
 
     def first(self, count: int) -> list[TextCells]:
         """`count` rows. A short sample is repeated, with new values in any column that looks like a serial key."""
-        rows = [list(row) for row in islice(cycle(self.rows or [["a"] * len(self.columns)]), count)]
+        if count <= len(self.rows):
+            return self.rows[:count]
+        filler: TextCells = ["a"] * len(self.columns)
+        rows = [list(row) for row in islice(cycle(self.rows or [filler]), count)]
         for place, column in enumerate(self.columns):
             numbers = {int(value) for value in self.values(column) if value and re.fullmatch(r"[1-9]\d*", value)}
             if numbers and len(numbers) == len(self.rows):

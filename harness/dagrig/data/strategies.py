@@ -59,7 +59,7 @@ def csv_files(
         raise DagrigError('csv_files needs columns (names, a sample file or a table) or table="name", and not both.')
     known = [*_ROW_HAZARDS, "rows", *(label for hazard in HAZARDS for label in (hazard.name, hazard.tag))]
     skipped = labels(skip, known, "skip")
-    options = [
+    options: list[list[Any]] = [
         list(option) if isinstance(option, list | tuple) else [option]
         for option in (separator, header, quoting, line_end, final_line_end, encoding)
     ]
@@ -133,17 +133,21 @@ class _Sheets:
         return [source.column.name for source in self.sources]
 
     def rows(self, deal: int, form: Form, framed_rows: range, framed_places: range) -> list[Row]:
-        """The framed rows of a sheet, with plain values in the columns outside the frame."""
+        """The framed rows of a sheet, with plain values outside the framed columns and where the encoding fails."""
+
+        def kept(place: int, cell: Any) -> bool:
+            return place in framed_places and form.holds(cell_text(cell))
+
         rows = [
-            [cell if place in framed_places else self.sources[place].plain(number) for place, cell in enumerate(row)]
-            for number, row in self._sheet(Random(deal), form)[framed_rows.start : framed_rows.stop]
+            [cell if kept(place, cell) else self.sources[place].plain(number) for place, cell in enumerate(row)]
+            for number, row in self._sheet(Random(deal))[framed_rows.start : framed_rows.stop]
         ]
         return self._unique(row for row in rows if not is_blank(row))
 
-    def _sheet(self, random: Random, form: Form) -> list[tuple[int, Row]]:
+    def _sheet(self, random: Random) -> list[tuple[int, Row]]:
         """Numbered rows. A duplicate has its twin's number, and stands next to it, so that two rows can show it."""
         huge = random.choice([source for source in self.sources if source.takes_text] or self.sources)
-        columns = [source.cells(_DEALT_ROWS, random, form, huge=source is huge) for source in self.sources]
+        columns = [source.cells(_DEALT_ROWS, random, huge=source is huge) for source in self.sources]
         sheet: list[tuple[int, Row]] = list(enumerate(zip(*columns, strict=True)))
         if not self.skipped & {"rows", "header-as-row"} and random.random() < 0.5:
             sheet.insert(random.randrange(len(sheet)), (len(sheet), [source.heading() for source in self.sources]))

@@ -9,7 +9,6 @@ from typing import Any
 from uuid import UUID
 
 from dagrig.data.columns import Column
-from dagrig.data.csv_file import Form
 from dagrig.data.hazards import HAZARDS, Hazard
 from dagrig.errors import DagrigError
 
@@ -60,13 +59,12 @@ class Source:
         values = self._typed(Random(number))
         return values[-1] if self.is_key else values[0]
 
-    def cells(self, count: int, random: Random, form: Form, *, huge: bool) -> list[Any]:
-        """`count` cells in a random order, with every hazard that the column and the encoding can hold."""
+    def cells(self, count: int, random: Random, *, huge: bool) -> list[Any]:
+        """`count` cells in a random order, with every hazard that the column can hold."""
         if self.given:
             return [self.plain(number) for number in range(count)]
         if self.column.is_text:
-            texts = [text for text in self._texts(count, random, huge) if form.holds(text or "")]
-            values = [text if text is None else self._fitted(text) for text in texts]
+            values = [text if text is None else self._fitted(text) for text in self._texts(count, random, huge)]
         else:
             values = self._typed(random) + [None] * any(None in hazard.values for hazard in self.hazards)
         values = [value for value in values if value is not None or self.column.nullable][:count]
