@@ -50,6 +50,7 @@ def test_connections_are_found_wherever_they_are_named(read):
                 def copy():
                     conn_id = ARCHIVE
                     Documents(conn_id=conn_id)
+                    HttpHook("GET", "rates")
             """,
             "plugins/by_hand.py": """
                 import pymongo
@@ -65,6 +66,7 @@ def test_connections_are_found_wherever_they_are_named(read):
             "partner": "sftp",
             "pg_audit": "postgres",
             "prices": "http",
+            "rates": "http",
             "reports": "postgres",
             "warehouse": "postgres",
         }

@@ -37,7 +37,7 @@ def in_call(call: Call, findings: Findings) -> None:
     if kind == "mongo":
         fields.setdefault("host", "localhost")
     host = _field(fields, "host")
-    if kind in _PORTS and host and not re.search("[=/]", host):  # a URL or a DSN is read as text
+    if kind in _PORTS and re.fullmatch(r"[\w.-]+(:\d+)?", host):  # a URL or a DSN is read as text
         host, _, port = host.partition(":")
         _add(kind, fields | {"host": host} | ({"port": port} if port else {}), call.place, findings)
 

@@ -40,10 +40,12 @@ def _find_dag(call: Call, findings: Findings) -> None:
 
 def _find_connections(call: Call, findings: Findings) -> None:
     ids = {name: value for name, value in call.keywords.items() if name.endswith("conn_id")}
-    if call.args and call.callee.endswith(("Hook", "Hook.get_connection", "Hook.get_hook", "Connection.get")):
+    if call.callee.endswith("HttpHook"):  # it takes the method first, and dagrig does not bind its default id
+        ids.setdefault("http_conn_id", call.args[1] if call.args[1:] else "http_default")
+    elif call.args and call.callee.endswith(("Hook", "Hook.get_connection", "Hook.get_hook", "Connection.get")):
         ids[""] = call.args[0]
     for keyword, conn_id in ids.items():
-        if _is_known(conn_id) and "{{" not in conn_id:
+        if isinstance(conn_id, str) and re.fullmatch(r"[\w.-]+", conn_id):
             kind, evidence = kind_of_use(conn_id, keyword, call.callee, call.imports)
             findings.add_connection(conn_id, Connection(kind, evidence, call.place))
         elif conn_id and conn_id is not PASSED and not call.callee.endswith(("Operator", "Sensor")):

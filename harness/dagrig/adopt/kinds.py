@@ -13,20 +13,16 @@ _WORDS = {
 }
 _OTHER_SYSTEMS = {
     *("aws", "azure", "bigquery", "databricks", "ftp", "gcp", "gcs", "kafka", "mssql", "mysql", "oracle", "redis"),
-    *("redshift", "s3", "slack", "smtp", "snowflake", "spark", "sqlite", "telegram", "trino"),
+    *("redshift", "s3", "slack", "smtp", "snowflake", "spark", "sqlite", "telegram", "trino", "google", "wasb"),
 }
 _WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*")
 
 
 def kind_in(name: str) -> str:
-    """The system that the first telling word of an id, keyword, class or module names, or ""."""
-    for word in map(str.lower, _WORD.findall(name.replace("MySql", "Mysql").replace("MsSql", "Mssql"))):
-        if word in _OTHER_SYSTEMS:
-            return word
-        for kind, words in _WORDS.items():
-            if word in words:
-                return kind
-    return ""
+    """The system that an id, keyword, class or module names, or "". "aws_postgres" is a Postgres."""
+    words = [word.lower() for word in _WORD.findall(name.replace("MySql", "Mysql").replace("MsSql", "Mssql"))]
+    ours = (kind for word in words for kind, spellings in _WORDS.items() if word in spellings)
+    return next(ours, "") or next((word for word in words if word in _OTHER_SYSTEMS), "")
 
 
 def kind_of_type(conn_type: str) -> str:
