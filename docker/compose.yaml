@@ -39,7 +39,7 @@ services:
       MONGO_INITDB_ROOT_PASSWORD: ${DAGRIG_PASSWORD:-dagrig}
     command: >-
       mongod --quiet --wiredTigerCacheSizeGB=0.5
-      --wiredTigerEngineConfigString=log=(prealloc=false,file_max=10MB),checkpoint_sync=false
+      '--wiredTigerEngineConfigString=log=(prealloc=false,file_max=10MB),checkpoint_sync=false'
       --setParameter=diagnosticDataCollectionEnabled=false
       --setParameter=scramIterationCount=5000 --setParameter=scramSHA256IterationCount=5000
     healthcheck:
