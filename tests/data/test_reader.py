@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dagrig.data import text
-from dagrig.data.reader import Source, read_rows
+from dagrig.data.reader import Source
 from dagrig.errors import DagrigError
 
 CLEAN = 'id,name,note\n1,Ann,"a, b; c"\n2,김,\n3, Bo ,"two\nlines"\n'
@@ -91,7 +91,8 @@ def test_text_is_kept_exactly():
 
 def test_a_space_after_the_separator_stays_unless_the_header_has_it():
     assert read("a,b\n1, x\n") == [{"a": "1", "b": " x"}]
-    assert read("a, b\n1,  x\n") == [{"a": "1", "b": " x"}]
+    assert read("a,b\n , \n") == [{"a": " ", "b": " "}]
+    assert read("a, b\n, \n1,  x\n") == [{"a": "1", "b": " x"}]
 
 
 @pytest.mark.parametrize(
@@ -169,9 +170,10 @@ def test_bad_options_are_named(options, message):
 
 def test_a_relative_path_is_found_in_the_root(tmp_path):
     (tmp_path / "only-here.csv").write_text("a\n1\n")
-    assert read_rows("only-here.csv", tmp_path) == (["a"], [{"a": "1"}])
+    with Source("only-here.csv", tmp_path, {}).csv() as reader:
+        assert list(reader.rows()) == [(2, ["1"])]
     with pytest.raises(DagrigError, match="There is no file"):
-        read_rows("absent.csv", tmp_path)
+        Source("absent.csv", tmp_path, {})
 
 
 CELLS = st.text(st.sampled_from('a1 ,;|\t"\r\n\\.김'), min_size=1, max_size=6)

@@ -137,7 +137,7 @@ class CsvReader:
         text.position = found.end()
         text.line += 1 + line_ends(found[1])
         cells = self._grammar.cells(found[1])
-        if len(self.names) > 1 and not found[1].strip(self.separator + " \t"):
+        if len(cells) == 1 and len(self.names) > 1 and found[1].isspace():
             cells = [None]
         return line, cells
 

@@ -59,14 +59,6 @@ class Source:
             yield Text(file, self.label, self.options.encoding)
 
 
-def read_rows(
-    given: str | bytes | os.PathLike[str], root: Path | None = None, **options: Any
-) -> tuple[list[str], list[dict[str, str | None]]]:
-    """The columns and the rows of a small CSV file."""
-    with Source(given, root or Path.cwd(), options).csv() as reader:
-        return reader.names, [dict(zip(reader.names, cells, strict=True)) for _, cells in reader.rows()]
-
-
 def _checked_dicts(given: Any) -> list[Mapping[str, Any]]:
     if isinstance(given, Mapping) or not isinstance(given, Iterable):
         raise DagrigError(f"A source is a file's path or a list of dicts, not {type(given).__name__}.")
