@@ -15,7 +15,7 @@ from airflow.providers.standard.sensors.python import PythonSensor
 from airflow.providers.standard.sensors.time_delta import TimeDeltaSensor
 from airflow.providers.standard.triggers.file import FileTrigger
 from airflow.triggers.base import BaseTrigger, TriggerEvent
-from sdk import DAG, START, BaseOperator, EmptyOperator, task
+from sdk import AIRFLOW_3, DAG, START, BaseOperator, EmptyOperator, task
 
 MODES = pytest.mark.parametrize("mode", [{"mode": "poke"}, {"mode": "reschedule"}, {"deferrable": True}], ids=str)
 SYNC_MODES = pytest.mark.parametrize("mode", ["poke", "reschedule"])
@@ -234,7 +234,7 @@ def test_dagrun_timeout_fails_the_run_and_skips_what_is_left(rig, mode):
 
     run = rig.run(dag, expect="failed")
 
-    assert [one.state for one in run.tasks.values()] == ["success", "skipped", "skipped"]
+    assert [one.state for one in run.tasks.values()] == ["success", "skipped", "skipped" if AIRFLOW_3 else None]
     assert (run.state, minutes(run.elapsed), calls) == ("failed", 60, ["timed_out"])
 
 

@@ -21,9 +21,9 @@ from airflow.utils.session import create_session
 from sqlalchemy.orm import object_session
 
 from dagrig.runner.home import BUNDLE
-from dagrig.runner.internals import VERSION, Unsupported, find, patch
+from dagrig.runner.internals import RELEASE, Unsupported, find, patch
 
-_IS_3_0 = VERSION.startswith("3.0.")
+_IS_3_0 = RELEASE < (3, 1)
 _MASKERS = ("airflow.sdk._shared.secrets_masker", "airflow.sdk.execution_time.secrets_masker")
 
 DAG = find("airflow.sdk:DAG")

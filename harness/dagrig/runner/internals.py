@@ -6,10 +6,13 @@ from importlib.metadata import version
 from pkgutil import resolve_name
 from typing import Any
 
+from packaging.version import Version
+
 from dagrig.errors import DagrigError
 
 VERSION = version("apache-airflow")
-AIRFLOW_2 = VERSION.startswith("2.")
+RELEASE = Version(VERSION).release
+AIRFLOW_2 = RELEASE < (3,)
 
 
 class Unsupported(DagrigError):

@@ -18,7 +18,7 @@ from dagrig.results import Event, Run, Task, Tasks
 from dagrig.runner import versions
 from dagrig.runner.attempt import Attempt
 from dagrig.runner.dates import Dates
-from dagrig.runner.internals import patch
+from dagrig.runner.internals import RELEASE, patch
 from dagrig.sandbox.clock import EndlessWait
 from dagrig.sandbox.clock_fiber import Fiber
 from dagrig.sandbox.clock_watchdog import Blocked
@@ -195,7 +195,8 @@ class Scheduler:
             self.clock.park()
         session.expire_all()
         for ti in self.dag_run.get_task_instances(session=session):
-            if ti.state in State.unfinished or _key(ti) in self._killed:
+            is_unfinished = ti.state in State.unfinished and (ti.state or RELEASE >= (3, 2))  # earlier ones miss NULL
+            if is_unfinished or _key(ti) in self._killed:
                 ti.state = "skipped"
         self.dag_run.set_state("failed")
         session.merge(self.dag_run)

@@ -170,13 +170,16 @@ class Clock:
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Around dagrig's own slow work, such as starting a server, which production would not wait for."""
-        began = clock_functions.real_monotonic()
-        with self._watchdog.paused() if self._traveller else nullcontext():
+        if not self._traveller:
+            yield
+            return
+        began = self._seconds  # by the clock itself, so that a pause within this one is taken off only once
+        with self._watchdog.paused():
             try:
                 yield
             finally:
                 # Short pauses stay on the clock, so that it never runs backwards past a file's time.
-                if self._traveller and (spent := clock_functions.real_monotonic() - began) > 0.1:
+                if (spent := self._seconds - began) > 0.1:
                     self._jump(-spent)
 
     def _set_due(self, fiber: Fiber, intervals: float) -> None:
