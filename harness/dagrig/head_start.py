@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from types import CodeType
+from typing import Any
 
 import pytest
 
@@ -23,7 +24,7 @@ def begin(session: Session, tests: Iterable[pytest.Function]) -> None:
             session.runtime  # noqa: B018 - made on first use
 
 
-def _functions_of(test: pytest.Function) -> Iterator[object]:
+def _functions_of(test: pytest.Function) -> Iterator[Any]:
     yield test.function
     for definitions in test._fixtureinfo.name2fixturedefs.values():
         yield from (definition.func for definition in definitions if "rig" in definition.argnames)

@@ -174,7 +174,8 @@ PROJECT = {
             cursor.execute("select count(*) from orders")
             return cursor.fetchone()[0]
         with new("connected"):
-            task(lambda: cursor.execute("insert into orders values (1)") and None, task_id="forget_to_commit")() >> task(count)()
+            insert = task(lambda: cursor.execute("insert into orders values (1)") and None, task_id="no_commit")
+            insert() >> task(count)()
     """),
     "dags/parent.py": dag_file("""
         from airflow import __version__

@@ -220,7 +220,7 @@ def test_named_tasks_run_alone_and_in_order(rig):
 
     assert states(rig.run(dag, tasks=["c"])) == {"c": "success"}
     assert states(rig.run(dag, tasks=["c", "a"], expect="failed")) == {"a": "failed", "c": "upstream_failed"}
-    with pytest.raises(DagrigError, match="no task 'cc'. Did you mean 'c'"):
+    with pytest.raises(DagrigError, match=r"no task 'cc'\. Did you mean 'c'"):
         rig.run(dag, tasks=["cc"])
 
 

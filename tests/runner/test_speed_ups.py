@@ -46,7 +46,7 @@ def test_a_random_graph_ends_alike_whether_or_not_only_its_frontier_is_weighed(r
 
 def test_everyday_calls_need_no_detour_and_the_detour_gives_the_same(rig, monkeypatch):
     with DAG("calls", start_date=START, schedule=None) as dag:
-        numbers = task(lambda: Variable.set("a/b", "한") or [1, 2], task_id="숫자")()
+        numbers = task(lambda: Variable.set("a/b", "한") or [1, 2], task_id="numbers")()
         doubled = task(lambda number: number * 2, task_id="double").expand(number=numbers)
         task(lambda doubled: [*doubled, Variable.get("a/b"), Variable.get("absent", None)], task_id="all")(doubled)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 from inspect import signature
 from types import SimpleNamespace
 from typing import Any
@@ -15,7 +15,7 @@ import psutil
 import structlog
 from airflow.sdk.api.datamodels._generated import TaskInstance
 from airflow.sdk.execution_time import supervisor, task_runner
-from airflow.sdk.execution_time.comms import SetXCom, TaskRescheduleStartDate
+from airflow.sdk.execution_time.comms import GetVariable, SetXCom, TaskRescheduleStartDate
 from airflow.sdk.execution_time.xcom import XCom
 from airflow.utils.session import create_session
 from sqlalchemy.orm import object_session
@@ -65,6 +65,7 @@ def timetable_of(dag: Any) -> Any:
 
 def register(dag: Any) -> None:
     """Write the DAG to the database, as the DAG processor would."""
+    _start_api()
     with create_session() as session:
         session.merge(find("airflow.models.dagbundle:DagBundleModel")(name=BUNDLE))
     bag = DagBag(collect_dags=False)
@@ -130,6 +131,12 @@ class _Line:
 
     async def asend(self, msg: Any) -> Any:
         return self.send(msg)
+
+
+@cache
+def _start_api() -> None:
+    """The stock API takes seconds over its first call, which must not pass on a run's clock."""
+    _Line().send(GetVariable(key="dagrig"))
 
 
 def talking_to_airflow() -> Any:

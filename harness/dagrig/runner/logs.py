@@ -88,7 +88,8 @@ class Output(logging.Handler):
             message = str(event.pop("event", ""))
             if arguments := event.pop("positional_args", None):
                 message %= arguments
-            event.pop("logger_name", None)
+            for clutter in ("logger_name", "ti"):
+                event.pop(clutter, None)
             modules = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_stack(sys._getframe(1)))
             name = next(module for module in modules if "structlog" not in module)
             error = event.pop("exc_info", None)

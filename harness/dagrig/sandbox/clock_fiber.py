@@ -38,7 +38,7 @@ class Fiber:
         self.slept_at = (0.0, 0.0)  # logical, visible
         self.interval = 0.0
         self.waits = 0
-        # Set while its pokes change nothing and can only succeed after someone else has acted: how long it may skip them.
+        # While its pokes can only succeed after someone else has acted: for how long it may skip them.
         self.idle_for: float | None = None
         self.idle = False
         self.has_timeout = False

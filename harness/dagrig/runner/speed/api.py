@@ -111,7 +111,7 @@ class _Call:
         request = self._request
         arguments = {need.name: self._provide(need) for need in dependant.dependencies}
         arguments.pop(None, None)
-        errors = []
+        errors: list[Any] = []
         for fields, source in (
             (dependant.path_params, "path_params"),
             (dependant.query_params, "query_params"),
@@ -122,9 +122,7 @@ class _Call:
                 arguments, errors = arguments | values, errors + wrong
         for field in dependant.body_params:
             body = json.loads(self._body) if self._body else None
-            arguments[field.name], wrong = (
-                (field.default, None) if body is None else field.validate(body, loc=("body",))
-            )
+            arguments[field.name], wrong = (field.default, []) if body is None else field.validate(body, loc=("body",))
             errors += wrong or []
         if errors or len(dependant.body_params) > 1:
             raise Unserved(errors)
