@@ -120,3 +120,18 @@ def test_names_that_are_noise_are_paired_by_content(tmp_path):
     after = snapshot(tmp_path, **{B: [{"x": "1"}], B.replace("f603", "0000"): [{"x": "2"}]})
 
     assert {(old.name, new.name) for old, new in partners(before, after, noise())} >= {(A, B)}
+
+
+def test_one_more_shifted_row_is_another_change(tmp_path):
+    def digest(shifted):
+        hours = [(0, 9 * (n < shifted)) for n in range(3)]
+        before, after = (
+            snapshot(
+                tmp_path, t=[{"n": str(n), "at": f"2025-01-02 0{each[side]}:00:01"} for n, each in enumerate(hours)]
+            )
+            for side in (0, 1)
+        )
+        [(old, new)] = partners(before, after, noise())
+        return change(before, old, after, new, noise()).digest
+
+    assert digest(1) != digest(2)

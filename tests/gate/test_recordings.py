@@ -33,7 +33,8 @@ DAGS = """
             hook.run("CREATE TABLE log (id uuid PRIMARY KEY DEFAULT gen_random_uuid(), "
                      "real timestamptz DEFAULT now(), virtual timestamp, run text, n int)")
             for n in sorted(range(5), reverse=NEW):
-                hook.run("INSERT INTO log (virtual, run, n) VALUES (%s, %s, %s)", parameters=(datetime.now(), run_id, n))
+                row = (datetime.now(), run_id, n)
+                hook.run("INSERT INTO log (virtual, run, n) VALUES (%s, %s, %s)", parameters=row)
             MongoHook().insert_one("log", {"at": datetime.now(UTC), "day": ds}, mongo_db="shop")
             Path(f"/tmp/{uuid.uuid4()}.txt").write_text(f"{datetime.now()} {time.time()}")
             return [hook.get_uri(), tempfile.mkdtemp(prefix="export_"), random.random(), str(uuid.uuid4())]

@@ -2,7 +2,6 @@
 
 import argparse
 import signal
-import sys
 import traceback
 from contextlib import closing
 from datetime import datetime
@@ -61,8 +60,14 @@ def main(args: argparse.Namespace) -> int:
     settings = find_settings(Path.cwd())
     project = settings.root if settings else None
     reviewed = accepted.Accepted.read(args.accepted or (project or Path()) / accepted.NAME)
-    with closing(Workspace()) as workspace:
-        gate = Gate(project, reviewed, workspace.path, lambda line: print(line, file=sys.stderr))
+    console = Console(stderr=True)
+    with closing(Workspace()) as workspace, console.status("") as status:
+
+        def say(line: str) -> None:
+            status.update("")
+            console.out(line, highlight=False)
+
+        gate = Gate(project, reviewed, workspace.path, say, status.update)
         try:
             if args.compare:
                 gate.compare(*args.compare)

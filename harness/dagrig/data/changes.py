@@ -263,8 +263,8 @@ def _tally(result: Change, pairs: Iterable[_Pair], order: list[str], tolerance: 
     columns: Counter[str] = Counter()
     for before, after in pairs:
         if tolerance is not _EXACT:
-            result.digest += shape_digest(filter(None, [after]), tolerance)
-            result.digest -= shape_digest(filter(None, [before]), tolerance)
+            result.digest += shape_digest(filter(None, [before]), tolerance)
+            result.digest += shape_digest(filter(None, [after]), tolerance) << 192
         if before and after:
             old, new = parsed(before), parsed(after)
             if moved := _moved(old, new, tolerance):

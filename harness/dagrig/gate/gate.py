@@ -21,7 +21,16 @@ from dagrig.gate.verdict import Verdict
 class Gate:
     """Fills in `verdict` as it goes, so that what it has learnt outlives an error."""
 
-    def __init__(self, project: Path | None, accepted: Accepted, folder: Path, say: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        project: Path | None,
+        accepted: Accepted,
+        folder: Path,
+        say: Callable[[str], None],
+        progress: Callable[[str], None],
+    ) -> None:
+        """`say` is told of each step, and `progress` of how far the step has got."""
+        self._progress = progress
         self._project, self._accepted, self._folder, self._say = project, accepted, folder, say
         self.verdict = Verdict()
         self.recordings: dict[str, Recording] = {}
@@ -53,7 +62,7 @@ class Gate:
         pythons = {"the base": build(base, uv, cache), "the candidate": build(candidate, uv, cache)}
         self._say("Running the scenarios on both sides")
         now = now or self._accepted.now(self.verdict.upgrade) or datetime.now(UTC).replace(microsecond=0)
-        sides = Sides(self._folder, pytest_arguments, now, pages)
+        sides = Sides(self._folder, pytest_arguments, now, pages, self._progress)
         self._judge(*sides.record(pythons))
 
         def attempt(step: bisecting.Step, tests: Collection[str]) -> tuple[Packages, set[str]]:

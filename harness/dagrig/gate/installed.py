@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from importlib.metadata import Distribution, distributions
 from pathlib import Path
+from typing import Any
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -71,10 +72,14 @@ def current(project: Path) -> Packages:
         raise DagrigError(
             f"{DAGRIG} is not installed in {sys.prefix}. Install it there: the gate copies it from there."
         )
-    carried = {name: each for name, each in found.items() if name == DAGRIG or each.read_text("direct_url.json")}
+    settings = tomllib.loads((project / "pyproject.toml").read_text("utf-8-sig"))
+    # uv goes by these sources only when it resolves the project itself.
+    own = {DAGRIG, *map(canonicalize_name, settings.get("tool", {}).get("uv", {}).get("sources", {}))}
+    carried = {name: each for name, each in found.items() if name in own or each.read_text("direct_url.json")}
+    wanted = _wanted(found, _declared(project, settings)) - carried.keys()
     return Packages(
         versions={name: each.version for name, each in found.items() if name not in carried},
-        wanted={name: name for name in sorted(_wanted(found, project) - carried.keys())},
+        wanted={name: name for name in sorted(wanted)},
         carried=carried,
     )
 
@@ -90,7 +95,7 @@ def requirements(package: Distribution, extras: Collection[str] = ()) -> Iterato
             yield requirement
 
 
-def _wanted(found: Mapping[str, Distribution], project: Path) -> set[str]:
+def _wanted(found: Mapping[str, Distribution], declared: Iterable[set[str]]) -> set[str]:
     """What the user asked for, what dagrig's extras brought, and what nothing else needs."""
     needed = _needed(found.keys(), found)
     wanted = set(found.keys() - needed)
@@ -98,7 +103,7 @@ def _wanted(found: Mapping[str, Distribution], project: Path) -> set[str]:
     extras = found[DAGRIG].metadata.get_all("Provides-Extra") or ()
     wanted |= {canonicalize_name(each.name) for each in requirements(found[DAGRIG], extras)}
     requested = {name for name, each in found.items() if each.read_text("REQUESTED") is not None}
-    for names in (requested, *_declared(project)):
+    for names in (requested, *declared):
         if len(names) < len(found) / 2:  # a longer list is a lock, which names the dependencies too
             wanted |= names
     return wanted & found.keys()
@@ -118,9 +123,8 @@ def _needed(names: Iterable[str], found: Mapping[str, Distribution]) -> set[str]
     return {package for package, _ in seen}
 
 
-def _declared(project: Path) -> Iterator[set[str]]:
-    table = tomllib.loads((project / "pyproject.toml").read_text(encoding="utf-8-sig"))
-    lists = [table.get("project", {}).get("dependencies", [])]
+def _declared(project: Path, settings: Mapping[str, Any]) -> Iterator[set[str]]:
+    lists = [settings.get("project", {}).get("dependencies", [])]
     lists += [file.read_text("utf-8-sig", "replace").splitlines() for file in project.glob("requirements*.txt")]
     for lines in lists:
         yield {canonicalize_name(name[0]) for line in lines if (name := re.match(r"\w[\w.-]*", line))}

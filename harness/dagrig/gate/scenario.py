@@ -157,7 +157,9 @@ class Scenario:
                 lines = details(readable([found], _mask)[0])
                 sizes = _size(before, was), _size(after, now)
                 difference = self._difference("data", dag, "", subject, *sizes, [found.summary, *lines])
-                identity = fingerprint(subject, found.status, sorted(found.columns.items()), found.digest)
+                identity = fingerprint(
+                    subject, found.status, found.columns, sorted(found.changed_columns), found.digest
+                )
                 yield Finding(replace(difference, id=identity), ("data", dag), f"DAG {dag} leaves different data")
 
     def _difference(

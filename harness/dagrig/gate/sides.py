@@ -2,10 +2,11 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -29,7 +30,8 @@ class Sides:
     folder: Path
     pytest_arguments: Sequence[str]
     now: datetime
-    pages: bool = False
+    pages: bool
+    progress: Callable[[str], None]
 
     def record(self, pythons: Mapping[str, Path], only: Collection[str] | None = None) -> list[Recording]:
         """A recording for each side, which is named by its key."""
@@ -37,7 +39,10 @@ class Sides:
         with ExitStack() as stack:
             processes = [stack.enter_context(self._pytest(pythons[name], folders[name], only)) for name in pythons]
             for process in processes:
-                process.wait()
+                while process.poll() is None:
+                    self.progress(", ".join(f"{name} {_share_done(folder)}" for name, folder in folders.items()))
+                    with suppress(subprocess.TimeoutExpired):
+                        process.wait(1)
         return [_read(name, folder) for name, folder in folders.items()]
 
     @contextmanager
@@ -76,6 +81,11 @@ class Sides:
                 except subprocess.TimeoutExpired:
                     os.killpg(process.pid, signal.SIGKILL)
                     process.wait()
+
+
+def _share_done(folder: Path) -> str:
+    shares: list[str] = re.findall(r"\[ *(\d+%)]", (folder / "pytest.log").read_text("utf-8", "replace"))
+    return shares[-1] if shares else "0%"
 
 
 def _read(name: str, folder: Path) -> Recording:
