@@ -44,14 +44,14 @@ def main(args: argparse.Namespace) -> int:
     if args.report:
         check_destination(args.report)
     terminal = Terminal(sys.stderr if args.print_test else None)
+    seeds = options.seeds_for(args)
     with Session(options.settings_for(args)) as session:
         if args.dag_id is None:
-            list_dags(session, args.seeds, terminal)
+            list_dags(session, seeds, terminal)
             return 0
         call = Step(None, "run", (args.dag_id,), {name: value for name, value in given.items() if value is not None})
-        return (
-            0 if Simulation(args.seeds, call, args.report, args.keep, args.print_test).perform(session, terminal) else 1
-        )
+        simulation = Simulation(seeds, call, args.report, args.keep, args.print_test)
+        return 0 if simulation.perform(session, terminal) else 1
 
 
 def _conf(text: str) -> dict[str, Any]:

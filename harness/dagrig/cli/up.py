@@ -26,7 +26,7 @@ def main(args: argparse.Namespace) -> int:
     with Session(options.settings_for(args, needs_dags=False)) as session, session.rig() as rig:
         with terminal.working("Starting the servers"):
             start(session, args.services, terminal)
-            for seed in args.seeds:
+            for seed in options.seeds_for(args):
                 seed(rig)
         hold(session, terminal)
     return 0

@@ -14,8 +14,8 @@ from typing import Any
 import dagrig
 from dagrig.watch.messages import Outcome
 
-INSTALLED = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")})
 _OURS = os.path.dirname(dagrig.__file__) + os.sep  # noqa: PTH120
+INSTALLED = (_OURS, *{sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")})
 _RUNNER = f"{_OURS}runner{os.sep}"
 _ONLY_LOOKING = (f"{_RUNNER}sources.py", linecache.__file__)  # for a DAG's id, and for the lines of a traceback
 _ON_THEIR_OWN_ACCOUNT = ("<frozen importlib", f"{_OURS}rig.py", _RUNNER)
@@ -68,7 +68,7 @@ class Tracer:
 
     def _in_project(self, name: Any) -> Path | None:
         name = os.fsdecode(name)
-        if name.startswith(("<", _OURS, *INSTALLED)):
+        if name.startswith(("<", *INSTALLED)):
             return None
         name = os.path.abspath(name)  # noqa: PTH100 - pathlib is slower, and this runs for every file opened
         return Path(name) if name.startswith(self._folders) else None
