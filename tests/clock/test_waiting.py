@@ -338,3 +338,14 @@ def test_a_task_that_depends_on_a_failed_past_fails_with_the_reason(rig):
     rig.run(dag, logical_date="2025-01-01", expect="failed")
     with pytest.raises(AssertionError, match=r"can never end(?s:.*)fail: .*depends_on_past"):
         rig.run(dag, logical_date="2025-01-02")
+
+
+@MODES
+def test_failing_fast_stops_the_tasks_that_wait(rig, mode):
+    with new_dag(**{"fail_fast" if AIRFLOW_3 else "fail_stop": True}) as dag:
+        FileSensor(task_id="wait", filepath=FLAG, **mode)
+        task(lambda: time.sleep(600) or fail(), task_id="fail")()
+
+    wait = rig.run(dag, expect="failed").tasks["wait"]
+
+    assert (minutes(wait.elapsed), wait.error) == (10, None)

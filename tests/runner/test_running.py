@@ -3,15 +3,31 @@
 import logging
 import os
 import re
+import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from decimal import Decimal
 
 import pytest
 from airflow.exceptions import AirflowSkipException
+from airflow.models import DagRun
 from airflow.providers.standard.operators.bash import BashOperator
 from airflow.providers.standard.operators.python import PythonOperator
-from sdk import DAG, START, Asset, BaseHook, EmptyOperator, Param, TriggerDagRunOperator, Variable, task, task_group
+from airflow.utils.session import create_session
+from sdk import (
+    AIRFLOW_3,
+    DAG,
+    START,
+    Asset,
+    BaseHook,
+    EmptyOperator,
+    Param,
+    TriggerDagRunOperator,
+    Variable,
+    task,
+    task_group,
+)
 
 from dagrig import DagrigError
 
@@ -209,9 +225,11 @@ def test_a_task_does_not_see_what_another_did_to_the_process(rig):
         look = task(lambda: [os.environ.get("MEDDLED"), os.path.realpath(".")], task_id="before")
         look() >> task(meddle)() >> look.override(task_id="after")()
 
+    on_terminate = signal.getsignal(signal.SIGTERM)
     tasks = rig.run(dag).tasks
 
     assert tasks["after"].xcom == tasks["before"].xcom
+    assert signal.getsignal(signal.SIGTERM) == on_terminate
 
 
 def test_named_tasks_run_alone_and_in_order(rig):
@@ -296,3 +314,36 @@ def test_variables_and_earlier_runs_do_not_reach_the_next_test(rig, turn):
     rig.variables["left_behind"] = turn
     assert rig.run(dag, logical_date=f"2025-0{turn}-01").tasks["earlier"].xcom == "nothing"
     assert rig.run(dag, logical_date=f"2025-0{turn}-02").tasks["earlier"].xcom in ("something", ["something"])
+
+
+def test_conf_that_breaks_a_param_is_refused_with_the_cause(rig):
+    with DAG("params", start_date=START, schedule=None, params={"n": Param(1, type="integer")}) as dag:
+        EmptyOperator(task_id="nothing")
+
+    with pytest.raises(DagrigError, match="param n: 'x' is not of type 'integer'"):
+        rig.run(dag, conf={"n": "x"})
+
+
+def test_a_tasks_threads_can_all_talk_to_airflow(rig):
+    def read():
+        with ThreadPoolExecutor(4) as pool:
+            return sum(pool.map(lambda _: int(Variable.get("one")), range(40)))
+
+    rig.variables["one"] = 1
+    with DAG("threads", start_date=START, schedule=None) as dag:
+        task(read)()
+
+    assert rig.run(dag).tasks["read"].xcom == 40
+
+
+def test_only_airflow_2_lets_a_task_use_the_metadata_database(rig):
+    def count():
+        with create_session() as session:
+            return session.query(DagRun).count()
+
+    with DAG("orm", start_date=START, schedule=None) as dag:
+        task(count)()
+
+    result = rig.run(dag, expect="failed" if AIRFLOW_3 else "success").tasks["count"]
+
+    assert "Direct database access" in str(result.error) if AIRFLOW_3 else result.xcom == 1

@@ -67,6 +67,12 @@ class Attempt:
         process = self.simulation.process
         self._fiber = self.clock.spawn(Fiber(self._work, lambda: process.set_aside(self._log.append), self._note_wait))
 
+    def stop(self) -> None:
+        """Its run is over."""
+        self._kill_quietly()
+        self._fiber.stopping = True
+        self.clock.wake(self._fiber)
+
     def _work(self) -> None:
         _current.set(self)
         try:
@@ -190,7 +196,7 @@ class Attempt:
         if len(self._events) > _MOST_EVENTS:
             start = self._events.pop().start
         self._events.append(Event("wait", start, end, self.result.name))
-        if self._fiber.idle_for != math.inf:
+        if self._fiber.idle_for not in (0, math.inf):
             self._fiber.idle_for = None  # the poke that follows may sleep for reasons of its own
 
     def _start_timeout(self, _: object, timeout: Any) -> None:

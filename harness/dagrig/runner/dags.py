@@ -57,6 +57,8 @@ class Dags(Mapping[str, Any]):
 
     def __getitem__(self, dag_id: str) -> Any:
         __tracebackhide__ = True
+        if not self._sources.mentioning(dag_id):
+            self._sources.look_again()  # the test may have just written the file
         likely = self._sources.mentioning(dag_id)
         homes = [path for path in likely if dag_id in self._import(path).dags]
         homes = homes or [path for path in self._sources.paths() if dag_id in self._import(path).dags]

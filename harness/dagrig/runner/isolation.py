@@ -1,6 +1,7 @@
 """In production each task has a process. Here they share one, so each keeps its process-wide state to itself."""
 
 import os
+import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from types import ModuleType
@@ -101,10 +102,12 @@ def _is_container(name: str, value: object) -> bool:
 
 def _remember_process() -> Callable[[], None]:
     environment, folder = os.environ.copy(), "/"
+    on_terminate = signal.getsignal(signal.SIGTERM)  # Airflow points it at the running task, and leaves it so
     with suppress(OSError):  # a task may remove its own working folder
         folder = os.getcwd()  # noqa: PTH109
 
     def restore() -> None:
+        signal.signal(signal.SIGTERM, on_terminate)
         now = os.environ.copy()
         for name in now.keys() - environment.keys():
             del os.environ[name]

@@ -13,7 +13,7 @@ from airflow.utils.state import State
 from airflow.utils.types import DagRunType
 from sqlalchemy import select
 
-from dagrig.errors import Hang
+from dagrig.errors import DagrigError, Hang
 from dagrig.results import Event, Run, Task, Tasks
 from dagrig.runner import versions
 from dagrig.runner.attempt import Attempt
@@ -129,7 +129,13 @@ class Scheduler:
                 dates["run_id"] = DagRun.generate_run_id(
                     run_type=DagRunType.MANUAL, logical_date=self._dates.logical, run_after=self._dates.start
                 )
-            self.dag_run = create(**fields | dates)
+            try:
+                self.dag_run = create(**fields | dates)
+            except versions.ParamValidationError as error:
+                cause = str(error).splitlines()[0]
+                raise DagrigError(
+                    f"Airflow refuses to start {self.dag.dag_id!r}. {cause}. Correct it in conf=."
+                ) from None
         else:
             self.dag_run = fields["session"].get(DagRun, self._dates)
             self.dag_run.state, self.dag_run.start_date, self.dag_run.dag = "running", self._began, fields["dag"]
@@ -163,8 +169,12 @@ class Scheduler:
                 self._time_out(session)
                 return []
             ready = [ti for ti in update_state()[0] if _key(ti) not in self._attempts]
-            if ready or self.dag_run.state != "running":
+            if ready:
                 return ready
+            if self.dag_run.state != "running":  # with fail_fast, tasks may still be under way
+                session.commit()
+                self._stop_tasks()
+                return []
             # A skip or a failure may take several rounds to reach the end of the graph.
             session.commit()
             run = {"dag_id": self.dag_run.dag_id, "run_id": self.dag_run.run_id}
@@ -188,11 +198,16 @@ class Scheduler:
         limit = self.dag.dagrun_timeout
         return (self._began + limit - self.clock.now()).total_seconds() if limit else None
 
-    def _time_out(self, session: Any) -> None:
-        """As the scheduler does. Each task that is under way has the same deadline, and stops itself."""
+    def _stop_tasks(self) -> None:
         self._queued.clear()
+        for attempt in self._started:
+            attempt.stop()
         while self._started:
             self.clock.park()
+
+    def _time_out(self, session: Any) -> None:
+        """As the scheduler does."""
+        self._stop_tasks()
         session.expire_all()
         for ti in self.dag_run.get_task_instances(session=session):
             is_unfinished = ti.state in State.unfinished and (ti.state or RELEASE >= (3, 2))  # earlier ones miss NULL

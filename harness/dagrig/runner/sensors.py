@@ -12,7 +12,7 @@ _WATCHERS = {
     *("FileSensor", "SFTPSensor", "MongoSensor", "SqlSensor", "ExternalTaskSensor"),
     *("FileTrigger", "SFTPTrigger", "MongoTrigger", "WorkflowTrigger", "DagStateTrigger"),
 }
-_CLOCK_WATCHERS = {"DateTimeSensor", "TimeDeltaSensor", "TimeSensor", "DayOfWeekSensor"}
+_CLOCK_WATCHERS = {"DateTimeSensor", "TimeDeltaSensor", "TimeSensor", "DayOfWeekSensor", "DateTimeTrigger"}
 _USER_CODE = ("python_callable", "success", "failure", "execution_date_fn")
 _CODE_AT_EVERY_START = ("on_execute_callback", "_pre_execute_hook")
 _VOLATILE = re.compile(
@@ -33,13 +33,21 @@ def idle_time(sensor: Any, task: Any, context: Any, interval: float, left: float
         return None
     if sensor.exponential_backoff:
         left -= interval  # its last interval is cut short to meet the timeout
-    if only_watches(sensor, "poke"):
+    if _only_watches(sensor, "poke"):
         return left
-    # In poke mode these pokes cost no more than looking ahead would.
-    return _time_until_ready(sensor, context, interval, left) if sensor.reschedule and interval > 0 else None
+    if _is_airflows(sensor, "poke", _CLOCK_WATCHERS):  # in poke mode, its pokes cost no more than looking ahead would
+        return _time_until_ready(sensor, context, interval, left) if sensor.reschedule and interval > 0 else 0
+    return None
 
 
-def only_watches(waiter: Any, method: str) -> bool:
+def trigger_idle_time(trigger: Any) -> float | None:
+    """Likewise. Zero skips nothing, but says that this waiter changes nothing for the others."""
+    if _only_watches(trigger, "run"):
+        return math.inf
+    return 0 if _is_airflows(trigger, "run", _CLOCK_WATCHERS) else None
+
+
+def _only_watches(waiter: Any, method: str) -> bool:
     """Is this sensor's `poke`, or this trigger's `run`, Airflow's own look at data?"""
     return (
         _is_airflows(waiter, method, _WATCHERS)
@@ -60,10 +68,8 @@ def _restarts_alike(task: Any) -> bool:
     )
 
 
-def _time_until_ready(sensor: Any, context: Any, interval: float, left: float) -> float | None:
+def _time_until_ready(sensor: Any, context: Any, interval: float, left: float) -> float:
     """For a sensor that only watches the clock: when a poke will first succeed, found by trying them all."""
-    if not _is_airflows(sensor, "poke", _CLOCK_WATCHERS):
-        return None
     logging.disable()
     try:
         with time_machine.travel(time.time(), tick=False) as traveller:

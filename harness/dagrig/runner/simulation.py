@@ -106,7 +106,8 @@ class Simulation:
                 "If it needs longer, raise task_limit in [tool.dagrig].",
                 self.watchdog.locks,
             ]
-        lines.append("It was at:\n" + "".join(traceback.format_list(users_frames(frames))).rstrip())
+        if stack := "".join(traceback.format_list(users_frames(frames))):
+            lines += ["It was at:", stack.rstrip()]
         if ending := log.splitlines()[-5:]:
             lines += ["The end of its log:", *(f"  {line}" for line in ending)]
         return Hang("\n".join(filter(None, lines)))

@@ -29,6 +29,10 @@ class Sources:
     def found(self, dag_id: str, path: Path) -> None:
         self._mentions[dag_id] = [path]
 
+    def look_again(self) -> None:
+        self._texts = None
+        self._mentions.clear()
+
     def _read(self) -> dict[Path, bytes]:
         if self._texts is None:
             if not self._folder.is_dir():

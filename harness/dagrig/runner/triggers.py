@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 from contextlib import aclosing, nullcontext
 from datetime import UTC
 from typing import Any
@@ -52,7 +51,7 @@ def _first_event(ti: Any, clock: Clock) -> Any:
     log.info("Waiting for %s", describe(trigger))
     fiber = clock.fiber
     assert fiber
-    fiber.idle_for = math.inf if sensors.only_watches(trigger, "run") else None
+    fiber.idle_for = sensors.trigger_idle_time(trigger)
     # Airflow 2 reads this column back with no zone.
     left = ti.trigger_timeout and (ti.trigger_timeout.replace(tzinfo=UTC) - clock.now()).total_seconds()
     try:

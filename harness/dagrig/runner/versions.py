@@ -15,6 +15,7 @@ DagContext = _airflow.DagContext
 BaseSensorOperator = _airflow.BaseSensorOperator
 Timeout = _airflow.Timeout
 TaskTimeout = find("airflow.sdk.exceptions:AirflowTaskTimeout", "airflow.exceptions:AirflowTaskTimeout")
+ParamValidationError = find("airflow.sdk.exceptions:ParamValidationError", "airflow.exceptions:ParamValidationError")
 RunningInstance = _airflow.RunningInstance
 CURRENT_CONTEXT = _airflow.CURRENT_CONTEXT
 TEST_MODULE = _airflow.TEST_MODULE
