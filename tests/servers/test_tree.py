@@ -76,6 +76,19 @@ def test_a_checkpoint_restores_content_times_modes_and_folders_again_and_again(t
         assert (status.st_size, status.st_mtime, status.st_mode & 0o777) == (1, 1000, 0)
 
 
+def test_a_restore_leaves_an_untouched_file_alone_and_sees_a_change_that_keeps_size_and_time(tree):
+    for name in "/same", "/folder/edited", "/replaced":
+        tree.put(name, "old", mtime=1000)
+    restore, written = tree.checkpoint(), tree.locate("/same").stat().st_ctime_ns
+    for _ in range(20):
+        tree.put("/folder/edited", "new", mtime=1000)
+        tree.locate("/replaced").unlink()
+        tree.put("/replaced/below", "")
+        restore()
+        assert tree.read("/folder/edited") == tree.read("/replaced") == b"old"
+    assert tree.locate("/same").stat().st_ctime_ns == written
+
+
 def test_a_loop_of_links_is_an_error(tree):
     (tree.root / "loop").symlink_to("/loop")
     with pytest.raises(OSError, match="symbolic links"):

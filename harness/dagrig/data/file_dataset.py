@@ -31,7 +31,7 @@ def file_dataset(file: Path, name: str) -> Dataset | None:
         return None
     if not os.access(file, os.R_OK):
         return _listed(name, (), [{"size": str(status.st_size), "sha256": None}])
-    plain = partial(file.open, "rb")
+    plain: Opener = partial(file.open, "rb")
     with plain() as content:
         start = content.read(4)
     with suppress(*_DAMAGE):

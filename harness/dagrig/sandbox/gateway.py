@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from dagrig.errors import DagrigError
 from dagrig.sandbox.addresses import Address, canonical, own_listeners
-from dagrig.services.http_listener import Listener, splice
+from dagrig.services.listener import Listener, splice
 
 if TYPE_CHECKING:
     from dagrig.sandbox.guard import Guard

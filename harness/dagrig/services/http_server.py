@@ -9,7 +9,7 @@ from shutil import copyfileobj
 from typing import Any
 
 from dagrig.services.http import Http, Request, Response
-from dagrig.services.http_listener import Listener
+from dagrig.services.listener import Listener
 
 _TLS_HANDSHAKE = b"\x16"
 

@@ -4,10 +4,12 @@ import socket
 import struct
 from collections.abc import Callable
 from contextlib import suppress
-from threading import Event, Lock, Thread
+from functools import partial
+from threading import Event, Lock
 from typing import Protocol
 
 from dagrig.backends.server import LOOPBACK, Address
+from dagrig.services.listener import Listener, start_thread
 
 Preparation = Callable[[socket.socket, socket.socket], bytes]
 _LONGEST_SILENCE = 2.0  # real seconds for which a severed client may go on waiting for its answer
@@ -39,12 +41,12 @@ class Link:
         self._on_use: Callable[[], object] | None = None
 
     def run(self, target: Address, prepare: Preparation | None) -> None:
-        with self._client, self._server, suppress(OSError):
+        with self._server:
             self._server.connect(target)
-            for end in self._client, self._server:
-                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self._server.settimeout(None)
+            self._server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             first = prepare(self._client, self._server) if prepare else b""
-            answers = _thread(self._answer)
+            answers = start_thread(self._answer)
             try:
                 self._ask(first)
             finally:
@@ -94,8 +96,8 @@ class Relay:
 
     def __init__(self, target: Address, policy: Policy) -> None:
         self._target, self._policy = target, policy
-        self._listeners: dict[Preparation | None, tuple[socket.socket, Thread]] = {}
-        self._links: dict[Link, Thread] = {}
+        self._listeners: dict[Preparation | None, Listener] = {}
+        self._links: set[Link] = set()
         self._dead_end: socket.socket | None = None
         self._lock = Lock()
 
@@ -103,10 +105,8 @@ class Relay:
         """Where it listens. `prepare` is given each client and its server first, and returns what it read ahead."""
         with self._lock:
             if prepare not in self._listeners:
-                listener = socket.create_server((LOOPBACK, 0), backlog=128)
-                self._listeners[prepare] = listener, _thread(self._accept, listener, prepare)
-            address: Address = self._listeners[prepare][0].getsockname()
-        return address
+                self._listeners[prepare] = Listener(partial(self._carry, prepare))
+            return self._listeners[prepare].address
 
     def dead_end(self) -> Address:
         """An address that refuses connections, and that nobody else can take."""
@@ -124,57 +124,31 @@ class Relay:
             return list(self._links)
 
     def drop_all(self) -> None:
-        with self._lock:
-            links = dict(self._links)
-        for link in links:
+        for link in self.links():
             link.drop()
-        for thread in links.values():
-            thread.join()
 
     def close(self) -> None:
-        with self._lock:
-            listeners, self._listeners = self._listeners, {}
-        for listener, thread in listeners.values():
-            with listener:
-                socket.create_connection(listener.getsockname()).close()  # the portable way to wake `accept`
-                thread.join()
+        while self._listeners:
+            self._listeners.popitem()[1].close()
+        self.drop_all()
         if self._dead_end:
             self._dead_end.close()
             self._far_end.close()
             self._dead_end = None
-        self.drop_all()
 
-    def _accept(self, listener: socket.socket, prepare: Preparation | None) -> None:
-        while True:
-            try:
-                client, _ = listener.accept()
-            except ConnectionAbortedError:
-                continue
-            with self._lock:
-                closed = prepare not in self._listeners
-                if closed or self._policy.refuses():
-                    with client, suppress(OSError):  # with no lingering, closing resets the connection
-                        client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-                else:
-                    link = Link(client, self._policy)
-                    self._links[link] = _thread(self._carry, link, prepare)
-            if closed:
+    def _carry(self, prepare: Preparation | None, client: socket.socket) -> None:
+        with self._lock:
+            if self._policy.refuses():
+                client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))  # closing now resets it
                 return
-
-    def _carry(self, link: Link, prepare: Preparation | None) -> None:
+            self._links.add(link := Link(client, self._policy))
         try:
             link.run(self._target, prepare)
         finally:
             with self._lock:
-                del self._links[link]
+                self._links.remove(link)
 
 
 def _shut(end: socket.socket) -> None:
     with suppress(OSError):
         end.shutdown(socket.SHUT_RDWR)
-
-
-def _thread(work: Callable[..., object], *arguments: object) -> Thread:
-    thread = Thread(target=work, args=arguments, name="dagrig-relay", daemon=True)
-    thread.start()
-    return thread

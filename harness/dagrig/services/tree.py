@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import stat
 import tempfile
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
@@ -14,6 +13,7 @@ from dagrig.data.files import find_file
 from dagrig.errors import DagrigError
 from dagrig.rooted import real_path
 from dagrig.services.base import Timeline
+from dagrig.services.saved_folder import SavedFolder
 from dagrig.workspace import remove
 
 Content = str | bytes | Path
@@ -91,18 +91,19 @@ class Tree:
 
     def clear(self) -> None:
         """Remove every file and checkpoint."""
-        self._empty()
+        self.root.chmod(0o755)  # the folder itself stays: a container may have it mounted
+        for entry in self.root.iterdir():
+            remove(entry)
+        self._undated.clear()
         remove(self._saved)
 
     def checkpoint(self) -> Callable[[], None]:
         """What restores the present files, any number of times."""
         self._saved.mkdir(exist_ok=True)
-        saved, undated = tempfile.mkdtemp(dir=self._saved), set(self._undated)
-        shutil.copytree(self.root, saved, symlinks=True, dirs_exist_ok=True, copy_function=_copy)
+        saved, undated = SavedFolder(self.root, Path(tempfile.mkdtemp(dir=self._saved))), set(self._undated)
 
         def restore() -> None:
-            self._empty()
-            shutil.copytree(saved, self.root, symlinks=True, dirs_exist_ok=True, copy_function=_copy)
+            saved.restore()
             self._undated = set(undated)
 
         return restore
@@ -111,12 +112,6 @@ class Tree:
         for file in sorted(self.root.rglob("*")):
             if dataset := file_dataset(file, f"/{file.relative_to(self.root)}"):
                 yield dataset
-
-    def _empty(self) -> None:
-        self.root.chmod(0o755)  # the folder itself stays: a container may have it mounted
-        for entry in self.root.iterdir():
-            remove(entry)
-        self._undated.clear()
 
     def _make_folder(self, folder: Path, path: Location) -> None:
         try:
@@ -146,15 +141,3 @@ def _seconds(moment: Moment) -> float:
             f'mtime is a datetime, text like "2025-01-01T09:00" or a timestamp, not {moment!r}.'
         ) from None
     return (when if when.tzinfo else when.replace(tzinfo=UTC)).timestamp()
-
-
-def _copy(source: str, target: str) -> None:
-    """Copy a file even if its mode forbids reading it: that may be the point of a test."""
-    mode = stat.S_IMODE(Path(source).stat().st_mode)
-    if mode & stat.S_IRUSR:
-        shutil.copy2(source, target)
-        return
-    Path(source).chmod(mode | stat.S_IRUSR)
-    shutil.copy2(source, target)
-    for file in source, target:
-        Path(file).chmod(mode)

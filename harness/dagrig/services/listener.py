@@ -14,7 +14,7 @@ class Listener:
         self.address: tuple[str, int] = self._socket.getsockname()
         self._clients: set[socket.socket] = set()
         self._closing = False
-        self._thread = _start(self._accept)
+        self._thread = start_thread(self._accept)
 
     def hang_up(self) -> None:
         for client in list(self._clients):
@@ -32,7 +32,7 @@ class Listener:
     def _accept(self) -> None:
         while not self._closing:
             with suppress(ConnectionError):
-                _start(self._serve, self._socket.accept()[0])
+                start_thread(self._serve, self._socket.accept()[0])
 
     def _serve(self, client: socket.socket) -> None:
         self._clients.add(client)
@@ -49,7 +49,7 @@ def splice(client: socket.socket, address: tuple[str, int], first: bytes = b"") 
     with socket.create_connection(address, timeout=None) as server:
         server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         server.sendall(first)
-        upward = _start(_pump, client, server)
+        upward = start_thread(_pump, client, server)
         _pump(server, client)
         with suppress(OSError):
             client.shutdown(socket.SHUT_RDWR)
@@ -64,7 +64,7 @@ def _pump(source: socket.socket, sink: socket.socket) -> None:
         sink.shutdown(socket.SHUT_WR)
 
 
-def _start(target: Callable[..., object], *args: object) -> Thread:
+def start_thread(target: Callable[..., object], *args: object) -> Thread:
     thread = Thread(target=target, args=args, name="dagrig-listener", daemon=True)
     thread.start()
     return thread
