@@ -15,7 +15,7 @@ from dagrig.session import Session
 from dagrig.workspace import Workspace, remove
 
 # By name, since DAGRIG_CACHE may be a folder that holds other things too.
-_CACHES = ("airflow", "gate", "servers", "templates")
+_CACHES = ("airflow", "environments", "servers", "templates")
 
 
 def examine(folder: Path, clean: bool, clear_cache: bool) -> Iterator[Finding]:
