@@ -1,6 +1,7 @@
 """What real servers share: a workspace that the janitor can find, and a start that can be called off."""
 
 import atexit
+import encodings.idna  # noqa: F401 - or the first connection would import it
 import os
 import time
 from collections.abc import Callable
