@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast, get_args
 from dagrig.config import Binding, kind_of
 from dagrig.errors import DagrigError, suggest
 from dagrig.report.failure import describe
-from dagrig.report.masking import is_sensitive
+from dagrig.report.masking import Masker, is_sensitive
 from dagrig.results import Outcome, Run
 from dagrig.sandbox.sandbox import Sandbox
 
@@ -133,7 +133,7 @@ class Rig:
             observer.after_run(self, run)
         self._sandbox.raise_refusals()
         if expect is not None and run.outcome != expect:
-            raise AssertionError(describe(run, self._settings.root, expect))
+            raise AssertionError(Masker(self.secrets()).known(describe(run, self._settings.root, expect)))
         self.assert_faults_fired()
         return run
 

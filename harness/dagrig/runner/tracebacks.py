@@ -1,5 +1,6 @@
 """Tracebacks cut to the user's code. Imports no Airflow."""
 
+import re
 import sysconfig
 import traceback
 from collections.abc import Sequence
@@ -7,6 +8,7 @@ from pathlib import Path
 
 _OURS = str(Path(__file__).parents[1])
 _LIBRARIES = (_OURS, sysconfig.get_path("stdlib"), "<")
+_CARETS = re.compile(r"\n *[~^]+(?=\n)")
 
 
 def users_frames(frames: Sequence[traceback.FrameSummary]) -> list[traceback.FrameSummary]:
@@ -26,7 +28,7 @@ def format_error(error: BaseException, root: Path) -> str:
         lines[:0] = [text, "which led to:"] if seen else [text]
         seen.add(id(link))
         link = link.__cause__ or (None if link.__suppress_context__ else link.__context__)
-    return "\n".join(lines).replace(f'File "{root}/', 'File "')
+    return _CARETS.sub("", "\n".join(lines)).replace(f'File "{root}/', 'File "')
 
 
 def is_library(file: str) -> bool:

@@ -1,0 +1,26 @@
+"""A pytest plugin for this repository: what needs Docker is skipped where there is none, and in CI a skip fails."""
+
+import os
+
+import pytest
+
+from dagrig.config import DEFAULT_VERSIONS
+
+
+@pytest.hookimpl(trylast=True)  # after -m has deselected
+def pytest_collection_modifyitems(config, items):
+    on_docker = config.getoption("dagrig_backend") == "docker"
+    if needy := [item for item in items if on_docker or item.get_closest_marker("docker")]:
+        from dagrig.backends.engine import why_unavailable
+
+        if reason := why_unavailable(DEFAULT_VERSIONS | config.getoption("dagrig_versions")):
+            for item in needy:
+                item.add_marker(pytest.mark.skip(reason=reason))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
+        report.outcome, report.longrepr = "failed", f"In CI a skip fails. {report.longrepr[2]}"
+    return report
