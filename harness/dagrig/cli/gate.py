@@ -72,7 +72,9 @@ def main(args: argparse.Namespace) -> int:
             if args.compare:
                 gate.compare(*args.compare)
             else:
-                signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the sides are stopped too
+                # The sides are stopped with SIGINT, which a background job would otherwise hand down ignored.
+                for number in (signal.SIGINT, signal.SIGTERM):
+                    signal.signal(number, signal.default_int_handler)
                 gate.upgrade(args.base, args.upgrade, args.pytest_arguments, args.now, args.bisect, bool(args.report))
         except Exception as error:
             if not isinstance(error, DagrigError | OSError):

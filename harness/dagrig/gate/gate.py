@@ -4,12 +4,15 @@ from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 from dagrig.cache import cache_folder
 from dagrig.errors import DagrigError
 from dagrig.gate import bisecting
 from dagrig.gate.accepted import Accepted
 from dagrig.gate.comparison import check_comparable, compare
 from dagrig.gate.environments import build
+from dagrig.gate.identifiers import project_texts
 from dagrig.gate.installed import Packages, current, moves, pin
 from dagrig.gate.recording import Recording
 from dagrig.gate.resolver import Resolver, parse
@@ -51,7 +54,7 @@ class Gate:
         resolver = Resolver(uv)
 
         self._say("Resolving both sides")
-        base = resolver.move(current(self._project), base_asked)
+        base = _base(self._project, resolver, base_asked)
         asked = list(map(resolver.newest, asked))
         candidate = resolver.move(base, asked)
         self.verdict.moves = moves(base.everything, candidate.everything)
@@ -94,3 +97,16 @@ class Gate:
         self.verdict.now = base.now
         self.verdict.comparison = compare(base, candidate, self._project, self._accepted.ignore)
         self.verdict.changes, self.verdict.accepted = self._accepted.split(self.verdict.comparison.causes)
+
+
+def _base(project: Path, resolver: Resolver, asked: Sequence[Requirement]) -> Packages:
+    """It stands for what works today, so a provider that the project uses stays, though only Airflow brought it."""
+    here = current(project)
+    base = resolver.move(here, asked)
+    lost = [
+        name for name in here.versions.keys() - base.versions.keys() if name.startswith("apache-airflow-providers-")
+    ]
+    modules = {name: name.removeprefix("apache-").replace("-", ".") for name in lost}
+    texts = project_texts(project) if lost else ()
+    used = {name for text in texts for name, module in modules.items() if f"from {module}" in text}
+    return resolver.move(here, [*asked, *map(Requirement, sorted(used))]) if used else base

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import chain
 
 QUARTER = 900  # every time zone is a whole number of quarter hours from UTC
 _WEST, _EAST = -12 * 3600, 14 * 3600
 _DAY = 86400
 _LONGEST_DRIFT = 600
+_BRIEF = 120  # within a span this short, a time such as "now plus 30 days" is known by its seconds
 _SLACK = 1.5  # a time may have been cut or rounded to whole seconds
 
 _DATE = r"(?P<year>20\d\d)(?P<dash>[-/._]?)(?P<month>0[1-9]|1[0-2])(?P=dash)(?P<day>[0-3]\d)"
@@ -32,7 +32,8 @@ class Moment:
     def read(cls, match: re.Match[str]) -> "Moment | None":
         if text := match["epoch"]:
             digits = len(text.partition(".")[0])
-            return cls(float(text) / 10 ** (digits - 10), f"epoch{digits}{'.' * ('.' in text)}")
+            seconds = float(text) / 10 ** (digits - 10)
+            return cls(seconds, f"epoch{digits}{'.' * ('.' in text)}", bool(seconds % 1))
         if text := match["clock"]:
             hours, minutes, seconds = map(float, text.split(":"))
             return cls(hours * 3600 + minutes * 60 + seconds, "clock", "." in text)
@@ -60,6 +61,11 @@ class Span:
     start: float
     end: float
     drift: float  # the real seconds spent in it, which differ from one side to the other
+    lasting: bool = False  # it is the whole session's
+
+    def distance(self, moment: Moment) -> int:
+        """The whole quarter hours by which a time was moved, if it was worked out from this clock."""
+        return int((moment.seconds - self.start + _SLACK) // QUARTER * QUARTER)
 
     def offsets(self, moment: Moment, zone: int) -> tuple[float, float] | None:
         """How far the moment is from each end, if it lies between them."""
@@ -74,7 +80,8 @@ class Clocks:
     """The spans of real and virtual time in which a test ran, each as a pair: on the base and on the candidate."""
 
     def __init__(self, pairs: Iterable[tuple[Span, Span]]) -> None:
-        self._pairs, self._last_zone = list(pairs), 0
+        self._pairs = list(pairs)
+        self._brief = [pair for pair in self._pairs if all(not s.lasting and s.end - s.start < _BRIEF for s in pair)]
         self._windows: list[list[float]] = []
         for span in sorted((span for pair in self._pairs for span in pair), key=lambda span: span.start):
             if self._windows and span.start <= self._windows[-1][1] + _DAY:
@@ -85,18 +92,29 @@ class Clocks:
     def near(self, moment: Moment) -> bool:
         """Whether any clock, in any zone, could have given it."""
         west, east = (_WEST - 60, _EAST + 2) if moment.has_zone else (-2, 2)
-        return moment.form == "clock" or any(low + west <= moment.seconds <= high + east for low, high in self._windows)
+        return (
+            moment.form == "clock"
+            or any(low + west <= moment.seconds <= high + east for low, high in self._windows)
+            or (moment.fractional and any(s.offsets(moment, s.distance(moment)) for pair in self._brief for s in pair))
+        )
 
     def agree(self, before: Moment, after: Moment) -> bool:
-        """Whether one clock, in one zone, gave both."""
-        zones: Iterable[int] = [0]
-        if before.has_zone and before.fractional == after.fractional:
-            zones = chain((0, self._last_zone), range(_WEST, _EAST + 1, QUARTER))
-        for zone in zones:
-            if any(_same_reading(before, after, old, new, zone) for old, new in self._pairs):
-                self._last_zone = zone  # the likeliest for the next row
-                return True
-        return False
+        """Whether one clock gave both, in one zone or moved by one interval."""
+        if self._agree_in(0, before, after):
+            return True
+        if before.fractional != after.fractional or _lost_precision(before.seconds, after.seconds):
+            return False
+        if before.fractional and any(_same_reading(before, after, a, b, a.distance(before)) for a, b in self._brief):
+            return True
+        return before.has_zone and any(self._agree_in(zone, before, after) for zone in range(_WEST, _EAST + 1, QUARTER))
+
+    def _agree_in(self, zone: int, before: Moment, after: Moment) -> bool:
+        return any(_same_reading(before, after, old, new, zone) for old, new in self._pairs)
+
+
+def _lost_precision(before: float, after: float) -> bool:
+    """Whether one is the other in whole milliseconds."""
+    return abs(before - after) < 0.001 and (round(before * 1e6) % 1000 == 0) != (round(after * 1e6) % 1000 == 0)
 
 
 def _same_reading(before: Moment, after: Moment, old: Span, new: Span, zone: int) -> bool:

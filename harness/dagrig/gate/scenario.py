@@ -44,7 +44,8 @@ class Scenario:
         self._test, self._base, self._candidate, self._ignore = test, base, candidate, ignore
         self.old, self.new = base.scenario(test), candidate.scenario(test)
         shared = self.old["spans"].keys() & self.new["spans"].keys()
-        clocks = Clocks((Span(*self.old["spans"][name]), Span(*self.new["spans"][name])) for name in sorted(shared))
+        old, new = ([Span(*side["spans"][name], name == "session") for name in shared] for side in (self.old, self.new))
+        clocks = Clocks(zip(old, new, strict=True))
         self._uuids = Uuids(_texts(base, self.old)), Uuids(_texts(candidate, self.new))
         self._noise = Noise(clocks, self.old["literals"] | self.new["literals"], self._uuids, project)
         self.masked: set[tuple[str, str]] = set()  # the kind of noise, and where
