@@ -127,7 +127,12 @@ class Postgres(_Database):
         self._stop()
         remove(self.data)
         self.data.mkdir(0o700)
-        os.chown(self.data, self._as_user.get("user", -1), self._as_user.get("group", -1))
+        try:
+            os.chown(self.data, self._as_user.get("user", -1), self._as_user.get("group", -1))
+        except OSError:
+            raise DagrigError(
+                "Postgres refuses to run as root, and this root cannot act as `nobody`. Run the tests as another user."
+            ) from None
         self._runnable = self.program if _within_reach(self.program) else self._mirror()
         self._fill()
         (self.data / "pg_hba.conf").write_text(f"host all all {LOOPBACK}/32 scram-sha-256\n")
