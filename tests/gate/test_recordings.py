@@ -65,7 +65,7 @@ DAGS = """
             @task
             def first():
                 if NEW:
-                    raise KeyError("gone")
+                    raise KeyError("gone " + os.environ["API_TOKEN"])
             @task
             def second():
                 Path("/tmp/done.txt").write_text("done")
@@ -112,7 +112,7 @@ def recorded(tmp_path_factory, pytestconfig):
     (folder / "test_all.py").write_text(dedent(SCENARIOS))
     shutil.copy(pytestconfig.rootpath / "tests" / "sdk.py", folder / "dags")
     for side, options in (("old", []), ("new", ["-n", "1"])):
-        (folder / "pyproject.toml").write_text(f'[tool.dagrig.env]\nSIDE = "{side}"\n')
+        (folder / "pyproject.toml").write_text(f'[tool.dagrig.env]\nSIDE = "{side}"\nAPI_TOKEN = "a-secret-1"\n')
         command = [sys.executable, "-m", "pytest", f"--dagrig-record={side}", "--dagrig-now=2025-06-01", *options]
         environment = os.environ | {"DAGRIG_RECORD_PAGES": "1"}
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=600)
@@ -147,7 +147,7 @@ def test_each_cause_once_with_the_silent_first_and_no_noise(gate):
     assert [(each["silent"], each["title"]) for each in gate.result["changes"]] == [
         (True, "DAG shifted leaves different data"),
         (True, "XCom return_value of flows.count changed"),
-        (False, "task fails with KeyError: 'gone'"),
+        (False, "task fails with KeyError: 'gone ***'"),
         (False, "new deprecation warning"),
     ]
     assert gate.result["compared"] == {"tests": 7, "runs": 9}

@@ -75,10 +75,8 @@ class _Index:
         (self._folder / recording.INDEX).write_text(json.dumps(index), "utf-8")
 
     def _note(self, report: pytest.TestReport | pytest.CollectReport) -> None:
-        crash = getattr(report.longrepr, "reprcrash", None)
-        message = "" if not report.failed else crash.message if crash else report.longreprtext.strip().split("\n")[-1]
-        message = Masker(self._session.secrets())(message.removeprefix("E   "))
-        self._tests[report.nodeid] = {"outcome": report.outcome, "message": message[:2000]}
+        message = getattr(report, "dagrig_failure", None) or _failure(report, Masker(()))
+        self._tests[report.nodeid] = {"outcome": report.outcome, "message": message}
 
 
 class _Recorder:
@@ -117,6 +115,13 @@ class _Recorder:
             scenario["pages"] = [plain_run(run, mask, changes) for run, changes in self._tracker.take()]
             recording.scenario_file(self._folder, item.nodeid).write_text(json.dumps(scenario), "utf-8")
         return result
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if report.failed:  # only this process knows the test's secrets
+            report.dagrig_failure = _failure(report, Masker(self._session.secrets()))  # type: ignore[attr-defined]
+        return report
 
     def before_run(self, rig: "Rig") -> None:
         random.seed(f"{self._test} {len(self._scenario['runs'])}")
@@ -160,6 +165,14 @@ class _Recorder:
 
         names.__next__ = draw_and_note
         config.add_cleanup(lambda: setattr(names, "__next__", draw))
+
+
+def _failure(report: pytest.TestReport | pytest.CollectReport, mask: Masker) -> str:
+    if not report.failed:
+        return ""
+    crash = getattr(report.longrepr, "reprcrash", None)
+    message: str = crash.message if crash else report.longreprtext.strip().split("\n")[-1].removeprefix("E   ")
+    return mask(message)[:2000]
 
 
 def _task(task: Task, mask: Masker) -> TaskRecord:

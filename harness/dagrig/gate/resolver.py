@@ -110,7 +110,8 @@ def at(requirement: Requirement, version: str) -> Requirement:
 def _mends(versions: Mapping[str, str], named: set[str]) -> list[str]:
     """The limits that this Airflow needs and does not declare, on packages that the user has not chosen."""
     found = bad_pins({name: version for name, version in versions.items() if "@" not in version})
-    return [each.install for each in found if AIRFLOW in each.when and Requirement(each.install).name not in named]
+    limits = [limit for pin in found if AIRFLOW in pin.when for limit in pin.install.split()]
+    return [limit for limit in limits if Requirement(limit).name not in named]
 
 
 def _without_version(requirement: Requirement, packages: Packages) -> str:
