@@ -1,5 +1,6 @@
 """Versions that install together, and then do not work."""
 
+import shlex
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -11,13 +12,17 @@ _SFTP, _SSH = "apache-airflow-providers-sftp", "apache-airflow-providers-ssh"
 class BadPin(NamedTuple):
     when: Mapping[str, str]  # a specifier for each package
     harm: str
-    install: str  # the requirement that mends it
+    install: str  # the requirements that mend it, with spaces between
+
+    @property
+    def remedy(self) -> str:
+        return f"Run: pip install {shlex.join(self.install.split())}"
 
 
 BAD_PINS = (
     BadPin({"apache-airflow": "<3.2", "cryptography": ">=51"}, "connections cannot be decrypted", "cryptography<51"),
     BadPin({"apache-airflow": "==3.0.*", "fastapi": ">=0.118"}, "tasks cannot run", "fastapi<0.118"),
-    BadPin({"apache-airflow": "==3.2.*", "pydantic": ">=2.14"}, "tasks cannot run", "pydantic<2.14"),
+    BadPin({"apache-airflow": "==3.2.*", "fastapi": ">=0.170"}, "tasks cannot run", "fastapi<0.137 cadwyn<7.1"),
     BadPin({_SSH: "<=4.0.0", "paramiko": ">=4"}, "SSHHook and SFTPHook cannot be imported", "paramiko<4"),
     BadPin({_SFTP: ">=5.1.2,<5.3"}, "SFTPSensor succeeds on a missing file", f"{_SFTP}>=5.3"),
 )

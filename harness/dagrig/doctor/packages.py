@@ -41,7 +41,7 @@ def check_versions(versions: Mapping[str, str]) -> Iterator[Finding]:
     bad = bad_pins(versions)
     for pin in bad:
         pair = " with ".join(f"{name} {versions[name]}" for name in pin.when)
-        yield Finding("FAIL", f"{pair}: {pin.harm}.", f"Run: pip install '{pin.install}'")
+        yield Finding("FAIL", f"{pair}: {pin.harm}.", pin.remedy)
     if not bad:
         yield Finding("ok", "No known bad pin")
 

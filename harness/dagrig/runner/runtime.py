@@ -93,4 +93,4 @@ def _check_pins() -> None:
         raise DagrigError("Airflow is not installed. Run: pip install apache-airflow")
     for pin in bad_pins(installed):
         versions = " and ".join(f"{name} {installed[name]}" for name in pin.when)
-        raise DagrigError(f"With {versions}, {pin.harm}. Run: pip install '{pin.install}'")
+        raise DagrigError(f"With {versions}, {pin.harm}. {pin.remedy}")
