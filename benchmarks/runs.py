@@ -95,7 +95,7 @@ def parallel(session):
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (timeouts, thousand, mapped, parallel)}
-    for chosen in sys.argv[1:] or parts:
-        with Session(find_settings(ROOT)) as session:
-            session.warm_up()
+    with Session(find_settings(ROOT)) as session:
+        session.warm_up()
+        for chosen in sys.argv[1:] or parts:
             parts[chosen](session)

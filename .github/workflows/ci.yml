@@ -26,7 +26,8 @@ jobs:
           path: ~/.cache/dagrig
           key: dagrig-${{ runner.os }}-${{ hashFiles('pyproject.toml', 'tox.ini') }}
       - run: pip install tox tox-uv
-      - run: tox
+      - run: for image in postgres:17 postgres:13 mongo:8.0; do docker pull "$image"; done
+      - run: tox -m ci
 
   gate:
     runs-on: ubuntu-latest
@@ -39,7 +40,7 @@ jobs:
         with:
           python-version: "3.11"
       - run: pip install tox tox-uv
-      - run: tox -e gate -- --markdown gate.md --report gate.html -- scenarios -m "not docker"
+      - run: tox -e gate -- --markdown gate.md --report gate.html -- scenarios
       - if: ${{ !cancelled() }}
         run: cat gate.md >> "$GITHUB_STEP_SUMMARY"
       - if: ${{ !cancelled() }}
