@@ -90,6 +90,34 @@ def test_every_kind_of_edit_takes_effect_in_just_the_tests_that_it_can_affect(pr
     assert psutil.wait_procs(family, timeout=5)[1] == []
 
 
+def test_a_save_cuts_a_round_short_but_what_a_test_writes_does_not(project, start):
+    long_test = """
+        import itertools, pathlib, time
+
+        def test_long(rig, capsys):
+            assert rig.postgres.query("SELECT to_regclass('t') AS t") == [{"t": None}]
+            rig.postgres.execute("CREATE TABLE t ()")
+            pathlib.Path("written.txt").write_text("no save")
+            time.sleep(1.5)
+            rig.run("a")
+            with capsys.disabled():
+                print("\\nunder way", flush=True)
+            for _ in itertools.count():
+                rig.run("a")
+    """
+    project.write({name: FILES[name] for name in ("dags/a.py", "plugins/helper.py")} | {"test_long.py": long_test})
+    watch = start("watch")
+    assert "dagrig watch: round" not in watch.read_until("under way")
+
+    (project.path / "plugins/helper.py").write_text("N = 2")
+    assert "round 1: cut short by a save" in watch.read_until("dagrig watch: round")
+    assert "Changed: helper.py\n" in watch.read_until("under way")
+
+    project.write({"test_long.py": long_test.replace("itertools.count()", "[]")})
+    assert "round 2: cut short by a save" in watch.read_until("dagrig watch: round")
+    assert "round 3: 1 passed" in watch.read_until("dagrig watch: round")
+
+
 def passed(**traces):
     """A ledger after a round in which each test named passed."""
     outcome, ledger = Outcome(), Ledger()
@@ -102,6 +130,13 @@ def passed(**traces):
 def settled_after(ledger, file, came_or_went=False):
     ledger.forget({file}, came_or_went)
     return set(ledger.order().settled)
+
+
+def test_a_failed_test_stays_first_until_it_is_rerun_or_gone():
+    ledger = Ledger()
+    ledger.record(Outcome(results={"a.py::kept": "failed", "a.py::gone": "failed"}))
+    ledger.record(Outcome(collected={"a.py": ["a.py::kept"]}, cut_short=True))
+    assert ledger.order().first == {"a.py::kept"}
 
 
 def test_in_doubt_a_test_is_due(tmp_path):

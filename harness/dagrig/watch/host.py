@@ -35,7 +35,7 @@ def serve(supervisor: Connection, args: Sequence[str]) -> None:
             session.pool.wait()
             preloaded = _project_modules(settings)
             gc.freeze()  # or each fork's collector would copy every page of the heap
-            with Fork(lambda: play(session, args, supervisor.recv()), clean_up=session.pool.close) as fork:
+            with Fork(lambda: play(session, args, supervisor), clean_up=session.pool.close) as fork:
                 outcome = fork.result()
                 if outcome is None:
                     return

@@ -55,7 +55,8 @@ class Ledger:
                 found = found | new
             return found
 
-        self.failed = {node for node in self.failed - outcome.results.keys() if _file_of(node) not in outcome.collected}
+        not_rerun = self.failed - outcome.results.keys()
+        self.failed = {node for node in not_rerun if node in outcome.collected.get(_file_of(node), [node])}
         self.failed |= {node for node, result in outcome.results.items() if result == "failed"}
         self._tests |= outcome.collected
         for node, trace in outcome.traces.items():

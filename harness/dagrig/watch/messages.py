@@ -1,4 +1,4 @@
-"""What the supervisor asks of a round, and what it hears back."""
+"""What the supervisor asks of a round, and what it hears back. In between, it sends the Path of each saved file."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -25,6 +25,7 @@ class Trace:
 @dataclass
 class Outcome:
     exit_code: int = 0
+    cut_short: bool = False  # by a save
     traces: defaultdict[str, Trace] = field(default_factory=lambda: defaultdict(Trace))  # by node id; "" for the rest
     kept: defaultdict[Path, set[Path]] = field(default_factory=lambda: defaultdict(set))  # what a module's code read
     written: set[Path] = field(default_factory=set)

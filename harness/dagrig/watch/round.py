@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Generator, Sequence
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 import pytest
@@ -17,10 +18,12 @@ from dagrig.watch.tracer import INSTALLED, Tracer
 _ARGUMENTS = ["-q", "-W", "ignore::pytest.PytestAssertRewriteWarning", "--continue-on-collection-errors"]
 
 
-def play(session: Session, args: Sequence[str], order: Order) -> Outcome:
+def play(session: Session, args: Sequence[str], supervisor: Connection) -> Outcome:
+    while not isinstance(order := supervisor.recv(), Order):
+        pass  # a save that came too late for the last round
     outcome, imported = Outcome(), set(sys.modules)
     tracer = Tracer({session.settings.root, session.settings.dags}, outcome)
-    plugin = _Round(session, order, outcome, tracer)
+    plugin = _Round(session, order, outcome, tracer, supervisor)
     session.observers.append(plugin)
     outcome.exit_code = int(pytest.main([*_ARGUMENTS, *args], plugins=[session, plugin]))
     outcome.libraries = [
@@ -32,8 +35,11 @@ def play(session: Session, args: Sequence[str], order: Order) -> Outcome:
 
 
 class _Round:
-    def __init__(self, session: Session, order: Order, outcome: Outcome, tracer: Tracer) -> None:
+    def __init__(
+        self, session: Session, order: Order, outcome: Outcome, tracer: Tracer, supervisor: Connection
+    ) -> None:
         self._session, self._order, self._outcome, self._tracer = session, order, outcome, tracer
+        self._supervisor = supervisor
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
@@ -68,6 +74,7 @@ class _Round:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        self._give_way()
         self._enter(item)
         try:
             return (yield)
@@ -79,7 +86,7 @@ class _Round:
         self._outcome.services.update(self._session.pool.used)
 
     def before_run(self, rig: Rig) -> None:
-        pass
+        self._give_way()
 
     def after_run(self, rig: Rig, run: Run) -> None:
         self._outcome.traces[self._tracer.node].dag_ids.add(run.dag_id)
@@ -91,6 +98,13 @@ class _Round:
         if report.when == "call" or not report.passed:
             results = self._outcome.results
             results[report.nodeid] = "failed" if results.get(report.nodeid) == "failed" else report.outcome
+
+    def _give_way(self) -> None:
+        """To a save. Only between tests and between runs, where stopping leaves the servers fit to be reset."""
+        while self._supervisor.poll():
+            self._outcome.cut_short |= self._supervisor.recv() not in self._outcome.written
+        if self._outcome.cut_short:
+            raise pytest.Session.Interrupted("a file was saved")
 
     def _enter(self, node: pytest.Item | pytest.File | None) -> None:
         self._tracer.node = node.nodeid if node else ""

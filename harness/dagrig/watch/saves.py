@@ -20,12 +20,13 @@ _QUIET_MS = 15  # an editor's save is several events; it is over after this long
 class Saves:
     def __init__(self, folders: Collection[Path]) -> None:
         self.folders = folders
+        self._changed: dict[Path, bool] = {}  # and whether each came or went
         self._events = watchfiles.watch(
             *folders,
             watch_filter=None,
             step=_QUIET_MS,
             debounce=500,
-            rust_timeout=200,
+            rust_timeout=1,
             yield_on_timeout=True,
             ignore_permission_denied=True,
         )
@@ -36,25 +37,29 @@ class Saves:
     def overlook(self, files: Iterable[Path]) -> None:
         """What was written to these files until now is no save."""
         for file in filter(self._matters, files):
+            self._changed.pop(file, None)
             self._known.pop(file, None)
             self._known.update(self._versions(file))
 
+    def so_far(self) -> set[Path]:
+        """The files that have changed since the last `wait`."""
+        for path in {Path(name) for _, name in next(self._events)}:
+            now = dict(self._versions(path)) if self._matters(path) else {}
+            before = {path} if path in now else {file for file in self._known if file.is_relative_to(path)}
+            for file in before | now.keys():
+                old, new = self._known.pop(file, None), now.get(file)
+                if new:
+                    self._known[file] = new
+                if old != new:
+                    self._changed[file] = self._changed.get(file) or not (old and new)
+        return set(self._changed)
+
     def wait(self) -> tuple[set[Path], bool]:
         """The files that changed, and whether any of them came or went."""
-        while True:
-            changed, came_or_went = set(), False
-            for path in {Path(name) for _, name in next(self._events)}:
-                now = dict(self._versions(path)) if self._matters(path) else {}
-                before = {path} if path in now else {file for file in self._known if file.is_relative_to(path)}
-                for file in before | now.keys():
-                    old, new = self._known.pop(file, None), now.get(file)
-                    if new:
-                        self._known[file] = new
-                    if old != new:
-                        changed.add(file)
-                        came_or_went |= not (old and new)
-            if changed:
-                return changed, came_or_went
+        while not self.so_far():
+            pass
+        changed, self._changed = self._changed, {}
+        return set(changed), any(changed.values())
 
     def _matters(self, path: Path) -> bool:
         steps = (step for step in (path, *path.parents) if any(folder in step.parents for folder in self.folders))

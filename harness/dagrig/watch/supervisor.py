@@ -23,6 +23,7 @@ from dagrig.watch.saves import Saves, forget_bytecode
 
 _SETTINGS_FILES = {"pyproject.toml", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini", "setup.cfg"}
 _CAME_THROUGH = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
+_MOST_TOLD = 50  # saves in a round; more could fill the pipe while no one reads it
 
 
 class _Host:
@@ -34,10 +35,15 @@ class _Host:
             command = [sys.executable, "-P", "-m", "dagrig.watch.host", str(theirs.fileno()), *args]
             self._process = subprocess.Popen(command, pass_fds=[theirs.fileno()])
 
-    def play(self, order: Order) -> Outcome | None:
+    def play(self, order: Order, saves: Saves) -> Outcome | None:
         """None if it could not start, or died; it has printed why."""
         with suppress(EOFError, OSError):
             self._pipe.send(order)
+            told: set[Path] = set()
+            while not self._pipe.poll(0.5):
+                for file in list(saves.so_far() - told)[: _MOST_TOLD - len(told)]:
+                    self._pipe.send(file)  # only the round can tell a save from what its tests wrote
+                    told.add(file)
             outcome: Outcome | None = self._pipe.recv()
             return outcome
         return None
@@ -62,7 +68,7 @@ def watch(folder: Path, args: Sequence[str]) -> None:
         terminal.say(("Importing Airflow, then running every test. Ctrl-C stops.", "dim"))
         for number in count(1):
             started = time.monotonic()
-            outcome = host.play(ledger.order())
+            outcome = host.play(ledger.order(), saves)
             if not outcome:
                 terminal.say()  # it may have died in the middle of a line
             terminal.say(
@@ -96,6 +102,8 @@ def _folders(settings: Settings) -> set[Path]:
 
 
 def _verdict(outcome: Outcome | None, ledger: Ledger) -> tuple[str, str]:
+    if outcome and outcome.cut_short:
+        return "cut short by a save", "yellow"
     if not outcome or outcome.exit_code not in _CAME_THROUGH:
         return "stopped by an error", "bold red"
     counts = Counter(outcome.results.values())
