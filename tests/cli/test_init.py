@@ -212,7 +212,7 @@ def test_the_rest_of_pyproject_stays_as_it_is_and_settings_are_only_added(projec
     before = "# mine\n[tool.black]\nx   = 'y'  # kept\n\n[project]\nname = 'n'".replace("\n", end).encode()
     file.write_bytes(before)
 
-    assert Pyproject(project.path).add(plan) == ["connections: a", "connections: b"]
+    assert Pyproject(project.path).add(plan) == ["connections: a, b"]
     assert file.read_bytes().startswith(before)
 
     edited = file.read_bytes().replace(b'a = "postgres"', b'a = "postgres:mine"').replace(b'b = "', b'c = "')
@@ -229,7 +229,7 @@ def test_starter_tests_never_overwrite_or_clash(project, read):
             "tests/unit/test_deep.py": "",
         }
     )
-    files = write_starters(findings, project.path / "tests")
+    files = write_starters(findings, project.path / "tests", "schema.sql")
     assert {file.name: written for file, written in files.items()} == {
         "test_a_b.py": True,
         "test_a_b_dag.py": True,
@@ -237,6 +237,26 @@ def test_starter_tests_never_overwrite_or_clash(project, read):
         "test_mine.py": False,
     }
     assert (project.path / "tests/test_mine.py").read_text() == "# mine"
+
+
+def test_a_starter_names_the_projects_own_schema_and_each_server_that_its_dag_uses(project, read):
+    findings, _ = read(
+        {
+            "dags/a.py": 'from airflow import DAG\nDAG("a"), PostgresHook("warehouse"), MongoHook("crm")',
+            "dags/task.sql": "CREATE TABLE made_by_a_task ()",
+            "adhoc.sql": "SELECT 1",
+            "db/init/tables.sql": "create table t ()",
+        }
+    )
+    schema = Layout.read(project.path).schema_file(project.path / "dags")
+    [file] = write_starters(findings, project.path / "tests", schema)
+    assert '# rig.postgres.execute(Path("db/init/tables.sql"))\n    # rig.mongo.load(' in file.read_text()
+
+
+def test_a_placeholder_is_asked_about_until_it_is_replaced(project):
+    project.write({"pyproject.toml": '[tool.dagrig.variables]\nleft = "TODO"\ngiven = ""'})
+    settled = [name for name in ("left", "given", "absent") if Pyproject(project.path).settles("variables", name)]
+    assert settled == ["given"]
 
 
 def test_after_init_the_starter_tests_pass_and_dag_code_has_reached_nothing(project, listener):

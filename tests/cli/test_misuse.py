@@ -95,7 +95,7 @@ IN_A_TEST = {
     'rig.service("mongodb")': ["Did you mean 'mongo'?"],
     'rig.connect("a", "postgres", databse="d")': ["Did you mean 'database'?"],
     'rig.sftp.put("/a.csv", Path("nowhere.csv"))': ["There is no file", "nowhere.csv"],
-    'len(rig.postgres.table("nowhere"))': ["nowhere"],
+    'len(rig.postgres.table("nowhere"))': ["no table 'nowhere'", "rig.postgres.execute"],
     "rig.after(60, print)": ["timedelta(hours=1)"],
 }
 

@@ -92,7 +92,7 @@ def test_a_run_is_shown_reported_and_printed_as_a_test_that_passes(project):
             r" +postgres table postgres.public.items: 1 row added",
             r" +\+ .*<b>\"신발\"</b>\[red\]",
             r" +mongo collection shop.brands: created, 1 document added",
-            r" +files file /tmp/title.txt: created",
+            r" +local file /tmp/title.txt: created",
         ]
     )
     assert "\x1b" not in result.stderr.str()
@@ -105,6 +105,7 @@ def test_a_run_is_shown_reported_and_printed_as_a_test_that_passes(project):
     assert '"day": "2025-01-01", "price": "1.50"' in test
     assert 'ignore=["id", "loaded"]' in test
     assert 'run.tasks["name"]' not in test
+    assert 'len(rig.postgres.table("items"))' not in test  # its rows are spelt out
     (project.path / "test_printed.py").write_text(test, encoding="utf-8")
     (project.path / "test_wrong.py").write_text(test.replace('"1.50"', '"1.51"'), encoding="utf-8")
     outcome = project.pytest()
@@ -120,6 +121,7 @@ def test_keep_holds_what_a_failed_run_left_with_no_settings_at_all(project, star
     output = command.read_until("The servers are up")
 
     assert "ValueError: half done" in output
+    assert "The servers start empty" in output
     connection, port = connect(output)
     with connection:
         assert connection.run("SELECT answer FROM left_behind") == [[42]]
@@ -135,6 +137,21 @@ def test_with_no_id_it_lists_the_dags_and_the_import_errors(project):
     result.stdout.fnmatch_lines(
         ["*fails*1*dags/fails.py", "*shop*2*dags/shop.py", "dags/broken.py cannot be imported", "*no_such_module*"]
     )
+
+
+def test_a_file_that_cannot_be_imported_is_a_failed_run(project):
+    project.write({"dags/broken.py": 'from airflow import DAG\nDAG("broken", no_such_name)'})
+    result = project.dagrig("run", "broken", "--report", "run.html")
+    assert result.ret == 1
+    result.stdout.fnmatch_lines(["dags/broken.py fails to import:", "NameError*"])
+    assert "no_such_name" in (project.path / "run.html").read_text(encoding="utf-8")
+
+
+def test_a_failed_run_names_the_placeholders_that_are_left(project):
+    project.write(SHOP | {"pyproject.toml": '[tool.dagrig.variables]\nfloor = "TODO"\nregion = "kr"'})
+    result = project.dagrig("run", "fails", "--sql", "schema.sql")
+    assert result.stdout.lines[-1] == 'Still "TODO" in pyproject.toml: floor.'
+    assert "The servers start empty" not in result.stdout.str()
 
 
 def test_up_seeds_and_prints_ways_in_that_work(project, start):

@@ -198,3 +198,9 @@ def test_500_runs_work_in_chromium(page, tmp_path, scheme, background):
         "overflows": False,
         "background": background,
     }
+
+
+@pytest.mark.parametrize(("elapsed", "labels"), [(0.77, "0s 0.2s 0.4s 0.6s"), (4 * 3600, "0s 1h 2h 3h"), (0, "0s")])
+def test_the_axis_has_round_ticks_however_short_the_run(elapsed, labels):
+    timeline = Timeline(plain_run(make_run([], elapsed=elapsed), NO_SECRETS))
+    assert [label for _, label in timeline.ticks()] == labels.split()

@@ -48,6 +48,7 @@ class Lookup:
 class Hints:
     """What a starter test would seed and check, for the DAGs of one file."""
 
+    conn_ids: set[str] = field(default_factory=set)
     urls: set[str] = field(default_factory=set)
     remote_files: set[str] = field(default_factory=set)
     awaited_files: set[str] = field(default_factory=set)
@@ -68,6 +69,7 @@ class Findings:
     questions: dict[tuple[str, str], str] = field(default_factory=dict)  # each once for a file
 
     def add_connection(self, conn_id: str, connection: Connection) -> None:
+        self.hints[connection.place.file].conn_ids.add(conn_id)
         known = self.connections.get(conn_id)
         if known is None or connection.evidence > known.evidence:
             self.connections[conn_id] = connection

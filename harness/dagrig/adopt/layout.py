@@ -4,6 +4,7 @@ import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -55,6 +56,14 @@ class Layout:
             if folder.is_dir():
                 return folder
         raise DagrigError(f"There is no dags folder in {self.root}. Go to the project's root, or pass --dags FOLDER.")
+
+    def schema_file(self, dags: Path) -> str:
+        """The nearest SQL file that creates tables and is not the DAGs' own, or a name for one."""
+        for file in chain.from_iterable(sorted(self.root.glob("[!.]*/" * depth + "*.sql")) for depth in range(3)):
+            with suppress(OSError), file.open("rb") as sql:
+                if not file.is_relative_to(dags) and re.search(rb"(?i)create\s+table", sql.read(100_000)):
+                    return file.relative_to(self.root).as_posix()
+        return "your_tables.sql"
 
     def _read_compose(self, file: Path) -> None:
         for service in self._yaml(file)["services"].values():

@@ -34,7 +34,7 @@ _OPTIONS = (
 class Plan:
     table: dict[str, Any] = field(default_factory=dict)
     comments: dict[tuple[str, str], str] = field(default_factory=dict)  # by section and key
-    # A question about a setting is settled once the project has that setting.
+    # A question about a setting is settled once the project gives that setting a value.
     questions: dict[str, tuple[str, str] | None] = field(default_factory=dict)
 
     def add(self, section: str, key: str, value: Any, comment: str = "") -> None:

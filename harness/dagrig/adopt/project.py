@@ -34,8 +34,9 @@ def adopt(root: Path, dags: Path | None = None) -> Adoption:
 
     test_paths = pyproject.tools.get("pytest", {}).get("ini_options", {}).get("testpaths")
     tests = root / (test_paths[0] if test_paths and isinstance(test_paths, list) else "tests")
-    questions = [text for text, setting in plan.questions.items() if not (setting and pyproject.has(*setting))]
+    questions = [text for text, setting in plan.questions.items() if not (setting and pyproject.settles(*setting))]
+    schema = layout.schema_file(dags)
     try:
-        return Adoption(layout.name, dags, pyproject.add(plan), write_starters(findings, tests), questions)
+        return Adoption(layout.name, dags, pyproject.add(plan), write_starters(findings, tests, schema), questions)
     except OSError as error:
         raise DagrigError(f"Cannot write {error.filename}: {error.strerror}.") from None

@@ -5,6 +5,7 @@ from typing import Any
 
 import tomlkit
 
+from dagrig.adopt.findings import PLACEHOLDER
 from dagrig.adopt.plan import Plan
 from dagrig.errors import DagrigError
 
@@ -19,8 +20,8 @@ class Pyproject:
             raise DagrigError(f"{self.path} is not valid TOML in UTF-8: {error}") from None
         self.table: dict[str, Any] = self.tools.get("dagrig", {})
 
-    def has(self, section: str, key: str) -> bool:
-        return key in self.table.get(section, {})
+    def settles(self, section: str, key: str) -> bool:
+        return self.table.get(section, {}).get(key, PLACEHOLDER) != PLACEHOLDER
 
     def merged(self, plan: Plan) -> dict[str, Any]:
         """The table as it would be with the plan's settings."""
@@ -36,24 +37,24 @@ class Pyproject:
             text += "\n" * (2 - text[-2:].count("\n") if text else 0) + "[tool.dagrig]\n"
         document: Any = tomlkit.parse(text)
         table = document["tool"]["dagrig"]
-        added = []
+        added: dict[str, list[str]] = {}
         for section, entries in plan.table.items():
             if not isinstance(entries, dict):
                 table.setdefault(section, entries)
                 continue
             for key, value in entries.items():
-                if not self.has(section, key):
+                if key not in self.table.get(section, {}):
                     target = table.setdefault(section, {})
                     commented = not isinstance(target, tomlkit.items.InlineTable)
                     target[key] = _item(value, plan.comments[section, key] * commented)
-                    added.append(f"{section}: {key}")
+                    added.setdefault(section, []).append(key)
         text = tomlkit.dumps(document)
         if "dagrig" not in self.tools:
             text = text.replace("[tool.dagrig]\n[", "[tool.dagrig]\n\n[")
         text = text.replace("\n", "\r\n" if "\r\n" in self._text else "\n")
         if text != self._text:
             self.path.write_bytes(text.encode())
-        return added
+        return [f"{section}: {', '.join(keys)}" for section, keys in added.items()]
 
 
 def _item(value: Any, comment: str) -> Any:

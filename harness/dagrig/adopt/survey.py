@@ -45,6 +45,8 @@ def read_source(root: Path, dags: Path, env: Mapping[str, str]) -> Findings:
 def read_objects(settings: Settings, findings: Findings) -> None:
     """This sees what the source does not spell out: DAGs made in a loop, computed ids, operators' defaults."""
     with Session(settings) as session, session.rig() as rig:
+        from dagrig.runner.hints import hints_for  # not before the session has hidden the user's Airflow
+
         dags, failed = _scan(rig, findings)
         findings.dags = {dag_id: file for dag_id, file in findings.dags.items() if file in failed}
         for file, error in failed.items():
@@ -52,7 +54,8 @@ def read_objects(settings: Settings, findings: Findings) -> None:
                 if refusal.service in ADMINISTRATORS:
                     findings.hosts.setdefault(refusal.target, {"service": refusal.service})
             reason = Masker(session.secrets())(str(error).strip().partition("\n")[0])
-            findings.ask(f"could not be imported: {type(error).__name__}: {reason}", Place(file))
+            lines = [f"could not be imported: {type(error).__name__}: {reason}", *hints_for(error, (), ())]
+            findings.ask("\n".join(lines), Place(file))
         for dag_id, dag in dags.items():
             file = findings.dags[dag_id] = os.path.relpath(dag.fileloc, settings.root)
             for task in dag.tasks:
@@ -62,7 +65,7 @@ def read_objects(settings: Settings, findings: Findings) -> None:
 
 def _scan(rig: Rig, findings: Findings) -> tuple[dict[str, Any], dict[str, BaseException]]:
     """Imports again for as long as a file stops at a Variable or a connection that can be stood in for."""
-    from dagrig.runner.hints import missing_in  # not before the session has hidden the user's Airflow
+    from dagrig.runner.hints import missing_in
 
     while True:
         dags, failed = rig.dags.scan()

@@ -35,6 +35,7 @@ def main(args: argparse.Namespace) -> int:
     }
     for heading, lines in lists.items():
         if lines:
-            terminal.say((f"\n{heading}:", "bold"), *(f"\n  {line}" for line in lines))
+            terminal.say((f"\n{heading}:", "bold"), *("\n  " + line.replace("\n", "\n    ") for line in lines))
     terminal.say("\nNext: `dagrig run DAG_ID` shows what a DAG does, and `pytest` runs the tests.")
+    terminal.say("The servers start empty, so a test fails until it seeds the tables and files that its DAG needs.")
     return 0

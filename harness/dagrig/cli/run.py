@@ -16,7 +16,7 @@ EXAMPLES = """examples:
   dagrig run ingest --load customers=customers.csv --report run.html --keep
   dagrig run ingest --sql schema.sql --print-test > tests/test_ingest.py
 
-exit status: 0 the run succeeded, 1 it failed, 2 it could not start"""
+exit status: 0 the run succeeded, 1 it failed or its file cannot be imported, 2 it could not start"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -17,7 +17,7 @@ from dagrig.report.samples import readable
 from dagrig.report.timeline import duration
 from dagrig.results import Run, Task
 
-STYLES = {
+_STYLES = {
     "success": "green",
     "failed": "bold red",
     "upstream_failed": "yellow",
@@ -53,13 +53,13 @@ class Terminal:
         for index, row in enumerate(rows):
             line = Text("  ", "dim" if heading and not index else "")
             for cell, width in zip(row, widths, strict=True):
-                line.append(cell, STYLES.get(cell)).append(" " * (width - cell_len(cell) + 2))
+                line.append(cell, _STYLES.get(cell)).append(" " * (width - cell_len(cell) + 2))
             line.rstrip()
             self._console.print(line)
 
     def show_run(self, run: Run) -> None:
         date = run.logical_date.isoformat(" ", "seconds") if run.logical_date else run.run_id
-        outcome = (run.outcome, STYLES.get(run.outcome, ""))
+        outcome = (run.outcome, _STYLES.get(run.outcome, ""))
         elapsed = duration(run.elapsed.total_seconds())
         self.say((run.dag_id, "bold"), f" for {date}: ", outcome, f" after {elapsed} of virtual time\n")
         rows: list[tuple[str, ...]] = [("task", "state", "tries", "started", "time")]
@@ -78,9 +78,10 @@ class Terminal:
         for kind, group in groupby(readable(changes, mask), key=lambda change: change.kind):
             of_kind = list(group)
             for change in of_kind[:SHOWN_DATASETS]:
-                self.say(f"  {change.service} {kind} ", (visible(change.dataset), "bold"), f": {change.summary}")
+                where = "local" if change.service == "files" else change.service
+                self.say(f"  {where} {kind} ", (visible(change.dataset), "bold"), f": {change.summary}")
                 for line in details(change)[: 0 if kind == "file" and change.status != "changed" else 3]:
-                    self.say("    ", (line[0], STYLES[line[0]]), (self._fit(line[1:]), "dim"))
+                    self.say("    ", (line[0], _STYLES[line[0]]), (self._fit(line[1:]), "dim"))
             if more := len(of_kind[SHOWN_DATASETS:]):
                 self.say(f"  and {more:,} more {kind}s")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dagrig.report.plain import PlainEvent, PlainRun, PlainTask
 
-_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200)
+_STEPS = (0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200)
 _DAY = 86_400
 _MOST_TICKS = 6
 
@@ -29,7 +29,8 @@ class Timeline:
         """Round moments, as percent and label."""
         rough = self._span / _MOST_TICKS
         step = next((step for step in _STEPS if step >= rough), _DAY * int(rough // _DAY + 1))
-        return [(self._percent(moment), duration(moment)) for moment in range(0, int(self._span * 0.96) + 1, step)]
+        moments = (step * index for index in range(int(self._span * 0.96 / step) + 1))
+        return [(self._percent(moment), duration(moment)) for moment in moments]
 
     def outside(self) -> list[tuple[PlainEvent, Mark]]:
         """What the test did to the run: its actions, arrivals and faults."""

@@ -1,16 +1,18 @@
 """One DAG run with no test written, and the list of DAGs to choose from."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from textwrap import indent
 
+from dagrig.adopt.findings import PLACEHOLDER
 from dagrig.data.changes import Change
 from dagrig.errors import DagrigError
 from dagrig.report.failure import describe
 from dagrig.report.masking import Masker
 from dagrig.report.page import write_page
-from dagrig.report.plain import Case, plain_run
+from dagrig.report.plain import Case, PlainRun, plain_run
 from dagrig.report.terminal import Terminal
 from dagrig.report.tracker import Tracker
 from dagrig.results import Run
@@ -36,6 +38,11 @@ class Simulation:
         with session.rig() as rig:
             with terminal.working(f"Running {self.call.args[0]}"):
                 refusal = self._run(rig, self.call, tracker)
+            if not tracker.runs:  # its file cannot be imported
+                failure = Masker(session.secrets())(refusal)
+                terminal.say(failure)
+                self._write_report(session, terminal, failure, [])
+                return False
             run, changes = tracker.take()[-1]
             failure = self._show(session, terminal, run, changes, refusal)
             if not self.print_test or refusal:
@@ -47,20 +54,22 @@ class Simulation:
         with session.rig() as rig:
             call = self._pinned(run)
             with terminal.working("Running it again, to try the test's assertions"):
-                self._run(rig, call, tracker)
+                refusal = self._run(rig, call, tracker)
+            if not tracker.runs:
+                raise DagrigError(f"The DAG could not be run a second time, so no test was written.\n{refusal}")
             print(scenario.write(rig, tracker.take()[-1][0], self.seeds, call), end="", flush=True)
             if self.keep:
                 hold(session, terminal)
         return not failure
 
     def _run(self, rig: Rig, call: Step, tracker: Tracker) -> str:
-        """What the rig found wrong after the run, such as an address that it refused."""
+        """What the rig found wrong, such as a file that fails to import or an address that it refused."""
         for seed in self.seeds:
             seed(rig)
         try:
             replace(call, keywords={**call.keywords, "expect": None})(rig)
         except (AssertionError, DagrigError) as error:
-            if not tracker.runs:
+            if not tracker.runs and not isinstance(error, AssertionError):
                 raise
             return str(error)
         return ""
@@ -81,15 +90,27 @@ class Simulation:
         terminal.show_changes(changes, mask)
         if failure:
             paragraphs = failure.split("\n\n")
-            if not refusal:
-                del paragraphs[1:2]  # the tasks' states, which stand above
-            terminal.say(*(f"\n{paragraph}\n" for paragraph in paragraphs))
+            if not refusal:  # the tasks' states stand above, as does a verdict that says no more than "failed"
+                del paragraphs[paragraphs[0] != f"{run.dag_id} failed" : 2]
+            terminal.say("\n", "\n\n".join([*paragraphs, *self._advice(session)]))
+        self._write_report(session, terminal, failure, [plain_run(run, mask, changes)])
+        return failure
+
+    def _advice(self, session: Session) -> Iterator[str]:
+        """The usual causes of a first failure."""
+        if not self.seeds:
+            yield "The servers start empty. If the DAG needs tables or files, add --sql, --load, --sftp or --put."
+        settings = session.settings
+        if names := [
+            name for name, value in [*settings.variables.items(), *settings.env.items()] if value == PLACEHOLDER
+        ]:
+            yield f'Still "{PLACEHOLDER}" in pyproject.toml: {", ".join(names)}.'
+
+    def _write_report(self, session: Session, terminal: Terminal, failure: str, runs: list[PlainRun]) -> None:
         if self.report:
-            runs = [plain_run(run, mask, changes)]
-            case = Case(name=run.dag_id, outcome="failed" if failure else "passed", message=failure, runs=runs)
+            case = Case(name=self.call.args[0], outcome="failed" if failure else "passed", message=failure, runs=runs)
             write_page(self.report, [case], session.settings.root.name)
             terminal.say(f"\nReport: {self.report.resolve().as_uri()}")
-        return failure
 
 
 def list_dags(session: Session, seeds: Sequence[Step], terminal: Terminal) -> None:
@@ -99,6 +120,8 @@ def list_dags(session: Session, seeds: Sequence[Step], terminal: Terminal) -> No
         for seed in seeds:
             seed(rig)
         dags, errors = rig.dags.scan()
+    from dagrig.runner.hints import hints_for  # not before the session has hidden the user's Airflow
+
     rows = [(name, str(len(dag.tasks)), os.path.relpath(dag.fileloc, root)) for name, dag in sorted(dags.items())]
     if rows:
         terminal.table([("DAG", "tasks", "file"), *rows])
@@ -107,4 +130,5 @@ def list_dags(session: Session, seeds: Sequence[Step], terminal: Terminal) -> No
     mask = Masker(session.secrets())
     for file, error in errors.items():
         terminal.say((f"\n{file} cannot be imported", "bold red"))
-        terminal.say(mask(f"  {type(error).__name__}: {error}"))
+        for text in (f"{type(error).__name__}: {error}", *hints_for(error, (), ())):
+            terminal.say(indent(mask(text), "  "))

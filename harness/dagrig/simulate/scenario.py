@@ -15,11 +15,12 @@ from typing import Any
 
 from dagrig.data.changes import Change
 from dagrig.errors import DagrigError
+from dagrig.report.literals import identifier, literal
 from dagrig.report.masking import Masker
 from dagrig.results import Run
 from dagrig.rig import Rig
 from dagrig.session import Session
-from dagrig.simulate.steps import Step, literal, service_source
+from dagrig.simulate.steps import Step, service_source
 
 MOST_ROWS = 20  # a longer table is counted, not spelt out
 MOST_CHECKS = 20  # of tasks, and of datasets
@@ -33,13 +34,14 @@ class Scenario:
         self._mask = Masker(session.secrets())
         self._passing = _of_this_session(session)
         self._facts = list(self._task_facts(run))
+        self._counts: dict[str, int] = {}
         self._tables: dict[str, list[dict[str, Any]]] = {}
         for change in sorted(changes, key=lambda change: change.kind == "file")[:MOST_CHECKS]:
             if change.kind == "file" and change.service != "http":
                 self._facts += self._file_facts(rig, change)
             elif change.kind != "file" and change.status != "dropped" and change.service != "http":
                 source = _rows_source(rig, change)
-                self._facts.append(f"assert len({source}) == {change.rows_after}")
+                self._counts[source] = change.rows_after
                 if 0 < change.rows_after <= MOST_ROWS:
                     self._tables[source] = _rows(source, rig)
 
@@ -53,15 +55,16 @@ class Scenario:
                 return False
             return True
 
-        contents = (self._content_fact(source, rows, rig) for source, rows in self._tables.items())
-        checks = list(filter(holds, [*self._facts, *filter(None, contents)]))
+        checks = list(filter(holds, self._facts))
+        for source, count in self._counts.items():
+            strongest_first = (self._content_fact(source, rig), f"assert len({source}) == {count}")
+            checks += [fact for fact in strongest_first if fact and holds(fact)][:1]
         checks = checks or [f"assert run.outcome == {literal(run.outcome)}"]
         running = "run = " * any("run." in check for check in checks) + call.source(self._root)
         blocks = [[seed.source(self._root) for seed in seeds], [running], checks]
         body = "\n\n".join("\n".join(block) for block in blocks if block)
         imports = "from pathlib import Path\n\n\n" * any(isinstance(arg, Path) for seed in seeds for arg in seed.args)
-        name = re.sub(r"\W", "_", self._dag_id).lower()
-        return f"{imports}def test_{name}(rig):\n" + re.sub(r"(?m)^(?=.)", "    ", body) + "\n"
+        return f"{imports}def test_{identifier(self._dag_id)}(rig):\n" + re.sub(r"(?m)^(?=.)", "    ", body) + "\n"
 
     def _task_facts(self, run: Run) -> Iterator[str]:
         tasks = sorted(run.tasks.values(), key=lambda task: task.state == "success")[:MOST_CHECKS]
@@ -88,7 +91,9 @@ class Scenario:
                 if self._lasts(text := content.decode()):
                     yield f"assert {service}.read({path}).decode() == {literal(text)}"
 
-    def _content_fact(self, source: str, rows: list[dict[str, Any]], rig: Rig) -> str:
+    def _content_fact(self, source: str, rig: Rig) -> str:
+        if not (rows := self._tables.get(source)):
+            return ""
         try:
             again = _rows(source, rig)
         except DagrigError:  # a table whose name varies

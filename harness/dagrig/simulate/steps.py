@@ -1,12 +1,12 @@
 """Calls on a rig that can be both made and written down, so that a printed test does just what the command did."""
 
-import json
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from dagrig.report.literals import literal
 
 if TYPE_CHECKING:
     from dagrig.rig import Rig
@@ -36,17 +36,3 @@ def service_source(service: str | None) -> str:
     if service is None:
         return "rig"
     return f"rig.{service}" if service.isidentifier() else f"rig.service({literal(service)})"
-
-
-def literal(value: Any) -> str:
-    """Python for a path or a JSON-like value, in double quotes as formatters write them."""
-    match value:
-        case Path():
-            return f"Path({literal(str(value))})"
-        case str() if '"' not in value and re.sub(r"[\n\t]", "", value).isprintable():
-            return json.dumps(value, ensure_ascii=False)
-        case list():
-            return f"[{', '.join(map(literal, value))}]"
-        case dict():
-            return "{" + ", ".join(f"{literal(key)}: {literal(item)}" for key, item in value.items()) + "}"
-    return repr(value)

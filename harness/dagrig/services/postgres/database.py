@@ -105,7 +105,8 @@ class Database:
         last = folded(catalog.name_parts(name)[-1])
         namesakes = [f" There is {str(table)!r}." for table in tables if folded(table.name) == last]
         listing = f" It has: {', '.join(names[:20])}." if names else " It has no tables."
-        return self.elsewhere(name) or "".join(namesakes[:3]) or suggest(name, names) or listing
+        remedy = " Create it with rig.postgres.execute or rig.postgres.load, or run the DAG that does."
+        return self.elsewhere(name) or "".join(namesakes[:3]) or suggest(name, names) or listing + remedy
 
     def _run(self, sql: Sql, params: Params, want_rows: bool) -> list[dict[str, Any]]:
         label, text = self._read(sql)
