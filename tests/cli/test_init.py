@@ -253,6 +253,21 @@ def test_a_starter_names_the_projects_own_schema_and_each_server_that_its_dag_us
     assert '# rig.postgres.execute(Path("db/init/tables.sql"))\n    # rig.mongo.load(' in file.read_text()
 
 
+@pytest.mark.parametrize(
+    ("files", "folder"),
+    [
+        ({}, "tests"),
+        ({"pytest.ini": "[pytest]\ntestpaths = checks more"}, "checks"),
+        ({"setup.cfg": "[tool:pytest]\ntestpaths = checks"}, "checks"),
+        ({"pyproject.toml": '[tool.pytest.ini_options]\ntestpaths = "checks"'}, "checks"),
+        ({"pyproject.toml": '[tool.pytest]\ntestpaths = ["*/unit", "pyproject.toml", "checks"]'}, "checks"),
+    ],
+)
+def test_starters_go_where_pytest_looks(project, files, folder):
+    project.write(files)
+    assert Pyproject(project.path).tests_folder() == project.path / folder
+
+
 def test_a_placeholder_is_asked_about_until_it_is_replaced(project):
     project.write({"pyproject.toml": '[tool.dagrig.variables]\nleft = "TODO"\ngiven = ""'})
     settled = [name for name in ("left", "given", "absent") if Pyproject(project.path).settles("variables", name)]

@@ -39,6 +39,8 @@ def assert_refused(result, *phrases):
         ("run ingest --conf {region:kr}", ["not a JSON object", '{"region": "kr"}']),
         ("run ingest --report dags", ["Cannot write the report", "Name another file"]),
         ("run --date 2025-01-01", ["needs a DAG id", "`dagrig run` lists them"]),
+        ("watch -x", ["put -- before options for pytest", "dagrig watch --help"]),
+        ("run ingest --dat3 x", ["unrecognized arguments: --dat3", "dagrig run --help"]),
         ("up postgress", ["Did you mean 'postgres'?"]),
         ("up postgres --sql bad.sql", ["syntax error", "TABEL"]),
         ("init --dags flows", ["There is no folder", "Pass --dags"]),

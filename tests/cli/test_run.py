@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+from importlib.metadata import version
 
 import paramiko
 import pg8000.native
@@ -181,6 +182,10 @@ def test_under_pdb_the_data_is_still_there(project):
     typed = b'p rig.postgres.query("SELECT upper(n) FROM t")\ncontinue\n'
     result = project.pytester.run(sys.executable, "-m", "pytest", "--pdb", stdin=typed, timeout=120)
     assert "KEPT" in result.stdout.str()
+
+
+def test_version(project):
+    assert project.dagrig("--version").outlines == [f"dagrig {version('pytest-dagrig')}"]
 
 
 @pytest.mark.parametrize("command", ["init", "run", "up", "watch", "doctor"])

@@ -32,10 +32,8 @@ def adopt(root: Path, dags: Path | None = None) -> Adoption:
     read_objects(Settings.from_table(root, pyproject.merged(make_plan(findings, layout, dags))), findings)
     plan = make_plan(findings, layout, dags)
 
-    test_paths = pyproject.tools.get("pytest", {}).get("ini_options", {}).get("testpaths")
-    tests = root / (test_paths[0] if test_paths and isinstance(test_paths, list) else "tests")
     questions = [text for text, setting in plan.questions.items() if not (setting and pyproject.settles(*setting))]
-    schema = layout.schema_file(dags)
+    tests, schema = pyproject.tests_folder(), layout.schema_file(dags)
     try:
         return Adoption(layout.name, dags, pyproject.add(plan), write_starters(findings, tests, schema), questions)
     except OSError as error:

@@ -29,6 +29,10 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     parser = _Parser(prog="dagrig", description="Run Airflow DAGs against real throw-away servers.")
+    if "--version" in argv[:1]:  # looking it up would slow every other command
+        print("dagrig", import_module("importlib.metadata").version("pytest-dagrig"))
+        return 0
+    parser.add_argument("--version", action="store_true", help="show dagrig's version and exit")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         command = commands.add_parser(
@@ -38,7 +42,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = import_module(f"dagrig.cli.{name}")
             module.add_arguments(command)
             command.set_defaults(main=module.main)
-    args = parser.parse_args(argv or ["--help"])
+    args, unknown = parser.parse_known_args(argv or ["--help"])
+    if unknown:
+        remedy = " (put -- before options for pytest)" * (argv[0] in ("watch", "gate"))
+        commands.choices.get(argv[0], parser).error(f"unrecognized arguments: {' '.join(unknown)}{remedy}")
     for number in (signal.SIGTERM, signal.SIGHUP):  # clean up as for Ctrl-C
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
