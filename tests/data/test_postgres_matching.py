@@ -51,6 +51,12 @@ def test_cells_are_compared_by_value(table, type_, stored, same, different):
         assert "v: expected" in failure(rows, [{"v": value}])
 
 
+def test_jsons_null_is_told_from_null(rig):
+    rig.postgres.execute("CREATE TABLE t AS SELECT 'null'::jsonb AS v")
+    with pytest.raises(AssertionError, match='v: expected NULL, found "null"'):
+        rig.postgres.table("t").assert_matches([{"v": None}])
+
+
 def test_cells_cannot_trade_places_unseen(table):
     rows = table("a text, b text", "('x', NULL), ('y', 'z')")
     failure(rows, [{"a": None, "b": "x"}, {"a": "y", "b": "z"}])

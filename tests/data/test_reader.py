@@ -57,6 +57,8 @@ FORMS = {
     "padded export details": "Exported,2025-01-31,\nBy,Ann,\n,,\n" + CLEAN,
     "title with another separator": "Sales; January\n" + CLEAN.replace("id,", '"id",'),
     "padded names": CLEAN.replace("id,name,note", " id ,name ,note  "),
+    "names padded all round": CLEAN.replace("id,name,note", " id , name , note "),
+    "padded names, and spaced": written(", ").replace("id, name, note", " id , name , note "),
     "gzip": gzip.compress(CLEAN.encode()),
 }
 
@@ -65,6 +67,13 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_files_as_people_save_them_give_the_same_rows(form, known):
     assert read(FORMS[form], known) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("title", "header"), [("Customers, January", "id,name"), ("Exported:,2025-01-31,", "id,name,note")]
+)
+def test_a_title_with_the_separator_in_it_is_no_row(title, header):
+    assert read(f"{title}\n{header}\n{header.upper()}\n", header.split(","))[0]["name"] == "NAME"
 
 
 def test_names_take_the_spelling_of_known_columns():
@@ -139,6 +148,8 @@ def test_files_without_rows(content):
         ("a,b;c\n1,2;3\n", "line 1: .*separator="),
         ("name\nSmith, J\nDoe, J\n", "line 2: .*skip="),
         ("Sales, January\n\nid,name\n1,Ann\n", "line 3: .*skip="),
+        ("Sales, January\n\nname,city\nAnn,Rome\n", "line 3: .*skip="),
+        ("Sales, January\nid,name\n1,Ann\n", "line 2: .*skip="),
         ("the id,tags\n1,a|b|c\n2,d|e|f\n3,4,g|h|i\n", "line 4, column 3: the row has 3 cells"),
         (gzip.compress(CLEAN.encode())[:-12], "cannot be read"),
     ],

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
-from dagrig.data.visible import visible
+from dagrig.data.visible import counted, visible
 from dagrig.errors import DagrigError
 
 QUOTINGS = ("minimal", "all")
@@ -45,7 +45,7 @@ class CsvFile:
         return hash(self.content)
 
     def __repr__(self) -> str:
-        rows = f"{len(self.rows)} row{'s' * (len(self.rows) != 1)}" if self.valid else "not valid"
+        rows = counted(len(self.rows), "row") if self.valid else "not valid"
         return f"<CsvFile {self.name}: {rows}, {len(self.content):,} bytes of {self.encoding}>"
 
     def show(self) -> str:

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import islice, pairwise
 
 from dagrig.data.columns import folded
-from dagrig.data.csv_grammar import Cells, Grammar, grammar, is_blank
+from dagrig.data.csv_grammar import QUOTED, Cells, Grammar, grammar, is_blank
 
 SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
@@ -31,6 +31,12 @@ class Record:
     def width(self) -> int:
         """Up to the last cell that holds anything."""
         return max((index + 1 for index, cell in enumerate(self.cells) if cell and cell.strip()), default=0)
+
+    @property
+    def has_spaces(self) -> bool:
+        """Whether each cell after the first starts with a space, as in prose."""
+        following = self.cells[1 : self.width]
+        return bool(following) and all(cell and cell.startswith(" ") for cell in following)
 
     def is_numeric(self, index: int) -> bool:
         return index < len(self.cells) and bool(_NUMERIC.fullmatch(self.cells[index] or ""))
@@ -62,9 +68,15 @@ def _naming(text: str, start: int, separators: str, known: Sequence[str], titles
         if most * 2 <= best.width:  # more likely a cell that happens to hold a column's name
             return None
         row = _header_at(text, above, best.grammar.separator)
-        if row and best.fits(row) and sum(map(bool, row.cells)) > max(1, best.width / 2):
+        if row and _could_be_data(row, best):
             raise Ambiguous(above, "this looks like a row of data, above the header. If it is a title, pass skip=.")
     return best
+
+
+def _could_be_data(row: Record, header: Record) -> bool:
+    """Not if it reads as "Customers, January" or "Exported:,2025-01-31" does."""
+    is_title = (row.grammar.spaced and not header.grammar.spaced) or (row.cells[0] or "").endswith(":")
+    return not is_title and header.fits(row) and sum(map(bool, row.cells)) > max(1, header.width / 2)
 
 
 def _by_shape(text: str, start: int, separators: str, titles: bool) -> Record | None:
@@ -107,7 +119,8 @@ def _below_titles(records: list[Record], filled: list[Record]) -> Record:
     after_gaps = [row for gap, row in pairwise(records[:_TITLE_LINES]) if is_blank(gap.cells) and row in filled[1:]]
     widest = max(filled[:_TITLE_LINES], key=lambda record: record.width)
     first_wide = next((record for record in filled if record.width > 1), filled[0])
-    for header in (widest, first_wide, *after_gaps[:1]):
+    below_prose = [row for row in filled[1:2] if filled[0].has_spaces and not row.has_spaces]
+    for header in (widest, first_wide, *after_gaps[:1], *below_prose):
         index = filled.index(header)
         above, below = filled[:index], filled[index + 1 :]
         fitting = [row for row in below if header.fits(row)]
@@ -126,7 +139,8 @@ def _below_titles(records: list[Record], filled: list[Record]) -> Record:
         phrase = header.width > 2 and " " in (above[0].cells[0] or "").strip()
         if narrower and (apart or (lone and (padded or phrase)) or (heads_numbers and not padded)):
             return header
-        if (lone and len(fitting) == len(below)) or (apart and heads_numbers):
+        after_prose = header in below_prose and (apart or (heads_numbers and fitting))
+        if (lone and len(fitting) == len(below)) or (apart and heads_numbers) or after_prose:
             raise Ambiguous(
                 header.start,
                 "this may be the header, below a title, or it may be data. If it is the header, pass skip= with the "
@@ -138,11 +152,19 @@ def _below_titles(records: list[Record], filled: list[Record]) -> Record:
 def _header_at(text: str, start: int, separator: str) -> Record | None:
     """The line, read as a header: spaced if a space follows every separator between its names."""
     plain, spaced = (next(_records(text, start, grammar(separator, flag)), None) for flag in (False, True))
-    if plain and spaced and separator != " ":
-        following = plain.cells[1 : plain.width]
-        if following and all(cell and cell.startswith(" ") for cell in following):
+    if plain and spaced and separator != " " and plain.has_spaces:
+        names = [cell or "" for cell in spaced.cells[: spaced.width]]
+        if all(name == name.strip() for name in names) or _rows_are_spaced(text, spaced):
             return spaced
     return plain
+
+
+def _rows_are_spaced(text: str, header: Record) -> bool:
+    """Where the names are padded, their spaces alone do not show that one follows every separator."""
+    rows = islice(_records(text, header.end, header.grammar), _SAMPLE_ROWS)
+    mark = re.escape(header.grammar.separator)
+    tight = re.compile(rf"{mark}[^{mark} \r\n]")
+    return not any(tight.search(re.sub(QUOTED, "x", text[row.start : row.end])) for row in rows)
 
 
 def _records(text: str, start: int, syntax: Grammar) -> Iterator[Record]:

@@ -8,7 +8,7 @@ from dagrig.data.csv_grammar import Cells, grammar, is_blank
 from dagrig.data.csv_header import SEPARATORS, Ambiguous, find_header
 from dagrig.data.options import AS_POSTGRES, Options
 from dagrig.data.text import Text, Unreadable, line_ends
-from dagrig.data.visible import shown
+from dagrig.data.visible import counted, shown
 from dagrig.errors import DagrigError
 
 Row = tuple[int, Cells]  # with the line on which it starts
@@ -174,7 +174,7 @@ class CsvReader:
             raise self.error(
                 line,
                 min(len(cells), count),
-                f"the row has {len(cells)} cell{'s' * (len(cells) > 1)}, "
+                f"the row has {counted(len(cells), 'cell')}, "
                 f"but the header (line {self.header_line}) has {count}"
                 f"{' and rows end in a separator' * (expected > count)}. {remedy}. "
                 f"If the header or the separator ({self.separator!r}) is mistaken, pass skip= or separator=.",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dagrig.data.columns import folded
-from dagrig.data.visible import plain, shown, visible
+from dagrig.data.visible import counted, parting, plain, shown, visible
 
 _PAIRED = 100  # rows of each side among which changed ones are sought
 _SHOWN = 4  # rows of each kind
@@ -57,7 +57,7 @@ def difference(expected: Side, actual: Side, key: Sequence[str], order: str | No
     else:
         counts = {"missing or changed": missing, "extra or changed": extra}
     summary = ", ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)
-    lines = [f"Expected {_rows(len(expected.fingerprints))}, found {len(actual.fingerprints):,}: {summary}."]
+    lines = [f"Expected {counted(len(expected.fingerprints), 'row')}, found {len(actual.fingerprints):,}: {summary}."]
     lines += [f"  - missing{_at(row)}: {_row(row.values)}" for row in lost_only[:_SHOWN]]
     for row, note in sorted(found_only, key=lambda entry: "header" not in entry[1])[:_SHOWN]:
         lines.append(f"  + extra{note}: {_row(row.values)}")
@@ -122,7 +122,9 @@ def _changed(old: Sample, new: Sample, key: Sequence[str]) -> list[str]:
         before, after = old.values.get(name, _Absent()), new.values.get(name, _Absent())
         start = _window(plain(before), plain(after))
         left, right = shown(before, start=start), shown(after, start=start)
-        if left == right:
+        if left == right and type(before) is type(after):  # such as NULL and JSON's null
+            left, right = shown(old.comparable[name]), shown(new.comparable[name])
+        elif left == right:
             left, right = f"{left} ({type(before).__name__})", f"{right} ({type(after).__name__})"
         lines.append(f"      {visible(name)}: expected {left}, found {right}")
     if len(names) > _CELLS:
@@ -132,8 +134,7 @@ def _changed(old: Sample, new: Sample, key: Sequence[str]) -> list[str]:
 
 def _window(before: str, after: str) -> int:
     """From where to show two texts, so that their first difference is in view."""
-    alike = next((index for index, (a, b) in enumerate(zip(before, after, strict=False)) if a != b), None)
-    alike = min(len(before), len(after)) if alike is None else alike
+    alike = parting(before, after)
     return alike - 30 if alike >= 50 else 0
 
 
@@ -158,7 +159,3 @@ def _row(values: Mapping[str, Any], width: int = _WIDTH) -> str:
 
 def _at(row: Sample) -> str:
     return f" ({row.place})" if row.place else ""
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * (count != 1)}"

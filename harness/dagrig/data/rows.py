@@ -7,6 +7,7 @@ from typing import Any, overload
 
 from dagrig.data.columns import find
 from dagrig.data.reader import RowSource, Source
+from dagrig.data.visible import counted
 from dagrig.errors import DagrigError
 
 Row = dict[str, Any]
@@ -72,7 +73,7 @@ class Rows(ABC):
         except Exception:  # a repr is wanted most when something has gone wrong
             return f"<Rows of {self.name}, which cannot be read now>"
         rows = ", ".join([*(repr(row)[:300] for row in first), *["..."] * (count > 3)])
-        return f"<{count:,} row{'s' * (count != 1)} of {self.name}: [{rows}]>"
+        return f"<{counted(count, 'row')} of {self.name}: [{rows}]>"
 
     @abstractmethod
     def __len__(self) -> int: ...

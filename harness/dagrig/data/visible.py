@@ -33,6 +33,16 @@ def plain(value: Any) -> str:
     return repr(value) if isinstance(value, bytes | dict | list) else str(value)
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def parting(before: str, after: str) -> int:
+    """How many characters two texts share before they first differ."""
+    pairs = enumerate(zip(before, after, strict=False))
+    return next((index for index, (was, now) in pairs if was != now), min(len(before), len(after)))
+
+
 def _escaped(character: str) -> str:
     hidden = not character.isprintable() or unicodedata.category(character) in ("Mn", "Me") or _MERGING.match(character)
     return character.encode("unicode_escape").decode() if hidden or character == "\\" else character

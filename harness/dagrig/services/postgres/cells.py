@@ -39,7 +39,19 @@ def _zoned(text: str, options: Options) -> str:
 
 
 def _money(text: str, options: Options) -> str:
-    return text if text.startswith(("$", "-$")) else cells.number(text, options)  # the first is how Postgres prints it
+    printed = re.fullmatch(r"-?\$\d{1,3}(,\d{3})*\.\d\d", text)  # as Postgres prints it
+    return text if printed else cells.number(re.sub(r"^(-?)\$", r"\1", text), options)
+
+
+def _time(text: str, options: Options) -> str:
+    if re.search(r"[-+]0*:?0*[1-9]", text):
+        raise ValueError(f"{shown(text)} has an offset, which a time column would drop. Remove it, or use timetz.")
+    return text
+
+
+def _interval(text: str, options: Options) -> str:
+    """Postgres reads "1,5 hours" as a day and five hours."""
+    return re.sub(r"\d+,\d+", lambda found: cells.number(found[0], options), text)
 
 
 _MOMENT = rf"{cells.DATE}(?:[ T]{cells.TIME})?|-?infinity"
@@ -50,6 +62,8 @@ _RULES: dict[str, _Rule] = {
     **dict.fromkeys(INTEGERS, ("-?[0-9]+", cells.whole_number)),
     **dict.fromkeys(("numeric", "real", "double precision"), (cells.NUMBER, cells.number)),
     "money": ("-?[0-9]+", _money),
+    "time without time zone": (cells.TIME, _time),
+    "interval": (cells.TIME, _interval),
     "date": (rf"{cells.DATE}|-?infinity", _date),
     "timestamp without time zone": (_MOMENT, _timestamp),
     "timestamp with time zone": (rf"{cells.DATE}[ T]{cells.TIME}{cells.OFFSET}|{_MOMENT}", _zoned),
