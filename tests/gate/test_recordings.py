@@ -46,6 +46,7 @@ DAGS = """
             hook = PostgresHook()
             hook.run("CREATE TABLE t (id uuid DEFAULT gen_random_uuid(), at timestamp, note text, password text)")
             at = datetime.now() + timedelta(hours=9 * NEW)
+            Path(f"/tmp/{os.environ['API_TOKEN']}.txt").write_text("named by a secret")
             row = (at, "``` <b>|\\x1b[2J", "new" if NEW else "old")
             hook.run("INSERT INTO t (at, note, password) VALUES (%s, %s, %s || '-secret-' || 1)", parameters=row)
         stamp()
@@ -256,3 +257,10 @@ def test_tests_that_run_no_dag_do_not_pass(gate):
 def test_a_recording_equals_itself(gate):
     assert gate("--compare", "new", "new") == 0
     assert "Failing on both sides" in gate.printed
+
+
+def test_no_recorded_name_holds_a_secret(recorded):
+    texts = [file.read_text() for file in (recorded / "old").rglob("*.json")]
+
+    assert any("/tmp/***.txt" in text for text in texts)
+    assert not any("a-secret-1" in text for text in texts)

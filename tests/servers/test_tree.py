@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from dagrig.errors import DagrigError
-from dagrig.sandbox.clock import Clock
+from dagrig.sandbox.clock.clock import Clock
 from dagrig.services.tree import Tree
 
 
@@ -105,6 +105,8 @@ def test_every_difference_in_bytes_shows_in_a_dataset(tree):
         b"\xef\xbb\xbfa\n",
         b"a\0",
         b"\xff",
+        "ÿ".encode(),
+        "ÿ".encode("utf-16"),
         b"\x1f\x8bnot gzip",
         b"PK\3\4",
     ]
@@ -135,3 +137,10 @@ def test_an_archive_is_compared_by_content_and_not_by_date(tree, pack):
     tree.put("/other", pack(b"b\n", 2025))
     found = rows(tree)
     assert found["/old"] == found["/new"] != found["/other"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp949", "utf-16"])
+@pytest.mark.parametrize("pack", [as_zip, as_tar, lambda content, year: content])
+def test_a_time_in_a_file_stays_legible_so_that_it_can_be_masked(tree, pack, encoding):
+    tree.put("/file", pack("적재 2025-01-02 00:00:01\n".encode(encoding), 2025))
+    assert "2025-01-02 00:00:01" in repr(rows(tree)["/file"])

@@ -12,6 +12,7 @@ from typing import Literal, Protocol
 
 from dagrig.data.dataset import TextRow
 from dagrig.data.snapshot import Snapshot, Stored
+from dagrig.data.visible import counted, parting
 
 SAMPLES = 5  # of each kind: added, removed and changed
 SHOWN_DATASETS = 20
@@ -144,7 +145,8 @@ def details(one: Change) -> list[str]:
             row = old or new or {}
             lines.append(f"{'+' if old is None else '-'} {_cells(row, row, one.kind)}")
             continue
-        identity = _cells(old, [name for name in one.key or old if name not in sample.columns][:3], one.kind)
+        unchanged = [name for name in one.key or old if name in old and name not in sample.columns]
+        identity = _cells(old, unchanged[:3], one.kind)
         moves = ", ".join(f"{name}: {_move(old, new, name, one.kind)}" for name in sample.columns)
         lines.append(f"~ {identity}: {moves}" if identity else f"~ {moves}")
     return lines
@@ -154,16 +156,6 @@ def shape_digest(lines: _Lines, tolerance: Tolerance) -> int:
     """Equal for rows that may agree, in any order."""
     shapes = (ascii(tolerance.shape(_text(line))[0]).encode() for line in lines)
     return sum(int.from_bytes(hashlib.blake2b(shape, digest_size=16).digest()) for shape in shapes)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def parting(before: str, after: str) -> int:
-    """How many characters two texts share before they first differ."""
-    pairs = enumerate(zip(before, after, strict=False))
-    return next((index for index, (was, now) in pairs if was != now), min(len(before), len(after)))
 
 
 def _text(line: str) -> str:

@@ -13,6 +13,7 @@ class Dataset:
 
     A table's cells are as the server renders them. A document's fields are canonical Extended JSON. A text file has a
     row for each line, with `line` (its number) and `text`; any other file has one row, with `size` and `sha256`.
+    An archive has the rows of each `member`.
     """
 
     kind: Literal["table", "collection", "file"]

@@ -1,13 +1,13 @@
 """Compares two recordings, and sorts what differs into causes."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from dagrig.errors import DagrigError
 from dagrig.gate.differences import Cause, Difference, fingerprint
-from dagrig.gate.identifiers import Uuids, project_texts
+from dagrig.gate.identifiers import Uuids
+from dagrig.gate.noise import UUIDS
 from dagrig.gate.recording import Recording
 from dagrig.gate.scenario import Finding, Scenario
 
@@ -19,6 +19,7 @@ class Comparison:
     runs: int = 0  # those made on both sides
     masked: dict[str, list[str]] = field(default_factory=dict)  # by kind of noise, where it was met
     failing: list[str] = field(default_factory=list)  # the tests that fail on both sides
+    with_uuids: list[str] = field(default_factory=list)  # the tests in which some were taken to be random
 
 
 def check_comparable(base: Recording, candidate: Recording) -> None:
@@ -55,14 +56,15 @@ def _dags(side: Recording) -> tuple[set[str], set[str]]:
 def compare(
     base: Recording,
     candidate: Recording,
-    project: Path | None,
+    sources: Iterable[str],
     ignore: Sequence[str] = (),
     only: Collection[str] | None = None,
 ) -> Comparison:
+    """A UUID that stands in any of the texts of `sources` is data."""
     result, causes = Comparison(), dict[tuple[str, ...], Cause]()
     known_warnings, warnings = set[str](), dict[str, list[Difference]]()
     masked: set[tuple[str, str]] = set()
-    with closing(Uuids(project_texts(project))) as given:
+    with closing(Uuids(sources)) as given:
         for test in {**base.tests, **candidate.tests}:
             with closing(Scenario(test, base, candidate, given, ignore)) as scenario:
                 old, new = scenario.old["runs"], scenario.new["runs"]
@@ -73,6 +75,8 @@ def compare(
                     warnings.setdefault(text, []).append(difference)
                 _attribute(list(scenario.findings()), causes)
             masked |= scenario.masked
+            if any(kind == UUIDS for kind, _ in scenario.masked):
+                result.with_uuids.append(test)
             result.tests += bool(old or new)
             result.runs += len(old.keys() & new.keys())
             if all(test in side.tests and side.tests[test]["outcome"] == "failed" for side in (base, candidate)):

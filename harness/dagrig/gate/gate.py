@@ -1,6 +1,6 @@
 """The gate from end to end: work out both sides, build them, run them, compare, bisect."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -10,9 +10,9 @@ from dagrig.cache import cache_folder
 from dagrig.errors import DagrigError
 from dagrig.gate import bisecting
 from dagrig.gate.accepted import Accepted
-from dagrig.gate.comparison import check_comparable, compare
+from dagrig.gate.comparison import Comparison, check_comparable, compare
 from dagrig.gate.environments import build
-from dagrig.gate.identifiers import project_texts
+from dagrig.gate.identifiers import derived, project_texts
 from dagrig.gate.installed import Packages, current, moves, pin
 from dagrig.gate.recording import Recording
 from dagrig.gate.resolver import Resolver, parse
@@ -35,6 +35,7 @@ class Gate:
         """`say` is told of each step, and `progress` of how far the step has got."""
         self._progress = progress
         self._project, self._accepted, self._folder, self._say = project, accepted, folder, say
+        self._derived = folder / "derived-uuids"
         self.verdict = Verdict()
         self.recordings: dict[str, Recording] = {}
 
@@ -58,6 +59,8 @@ class Gate:
         asked = list(map(resolver.newest, asked))
         candidate = resolver.move(base, asked)
         self.verdict.moves = moves(base.everything, candidate.everything)
+        if not self.verdict.moves:
+            self._say(f"The base already has {', '.join(map(str, asked))}. To start from an older release, add --base.")
         named = {each.name for each in asked}
         self.verdict.upgrade = [pin(m.name, m.after) for m in self.verdict.moves if m.after and m.name in named]
 
@@ -66,13 +69,20 @@ class Gate:
         self._say("Running the scenarios on both sides")
         now = now or self._accepted.now(self.verdict.upgrade) or datetime.now(UTC).replace(microsecond=0)
         sides = Sides(self._folder, pytest_arguments, now, pages, self._progress)
-        self._judge(*sides.record(pythons))
+        old, new = sides.record(pythons)
+        if tests := self._judge(old, new).with_uuids:
+            self._say("Running again, on the base, the tests whose UUIDs differ, to see whether those are random")
+            [again] = sides.record({"the base": pythons["the base"]}, tests)
+            with self._derived.open("w") as file:
+                file.writelines(f"{uuid}\n" for uuid in derived(old, again, new))
+            if self._derived.stat().st_size:
+                self._judge(old, new)
 
         def attempt(step: bisecting.Step, tests: Collection[str]) -> tuple[Packages, set[str]]:
             self._say(f"Bisecting: trying {step.package} {step.version}")
             packages = resolver.move(base, step.asked)
             [recording] = sides.record({step.version: build(packages, uv, cache)}, tests)
-            found = compare(self.recordings["base"], recording, self._project, self._accepted.ignore, tests)
+            found = compare(old, recording, self._sources(), self._accepted.ignore, tests)
             return packages, {each.id for cause in found.causes for each in cause.everything}
 
         if bisect and (sought := [each for cause in self.verdict.changes for each in cause.everything]):
@@ -90,13 +100,21 @@ class Gate:
             self._accepted = self._accepted.add(self.verdict.changes, self.verdict.upgrade, self.verdict.now)
             self._say(f"Wrote {self._accepted.file}: add the reasons, and commit it")
 
-    def _judge(self, base: Recording, candidate: Recording) -> None:
+    def _judge(self, base: Recording, candidate: Recording) -> Comparison:
         check_comparable(base, candidate)
         self._say("Comparing")
         self.recordings = {"base": base, "candidate": candidate}
         self.verdict.now = base.now
-        self.verdict.comparison = compare(base, candidate, self._project, self._accepted.ignore)
+        self.verdict.comparison = compare(base, candidate, self._sources(), self._accepted.ignore)
         self.verdict.changes, self.verdict.accepted = self._accepted.split(self.verdict.comparison.causes)
+        return self.verdict.comparison
+
+    def _sources(self) -> Iterator[str]:
+        """The texts whose UUIDs are data."""
+        yield from project_texts(self._project)
+        if self._derived.exists():
+            with self._derived.open() as file:
+                yield from file
 
 
 def _base(project: Path, resolver: Resolver, asked: Sequence[Requirement]) -> Packages:

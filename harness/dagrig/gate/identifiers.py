@@ -1,16 +1,19 @@
-"""Finds the UUIDs that a test was given, as opposed to those that it generated."""
+"""Finds the UUIDs that a test was given or worked out, as opposed to those that it drew at random."""
 
 import os
 import re
 import sqlite3
 from base64 import b64decode
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 
+from dagrig.gate.recording import Recording
+
 # Versions 3 and 5 are hashes of a name, so they are data.
 PATTERN = r"""
-    (?<![0-9A-Za-z])(?P<uuid>[0-9a-fA-F]{8}(?P<hyphen>-?)[0-9a-fA-F]{4}(?P=hyphen)[1467][0-9a-fA-F]{3}(?P=hyphen)
+    (?<![0-9a-fA-F])(?P<uuid>[0-9a-fA-F]{8}(?P<hyphen>-?)[0-9a-fA-F]{4}(?P=hyphen)[1467][0-9a-fA-F]{3}(?P=hyphen)
         [89abAB][0-9a-fA-F]{3}(?P=hyphen)[0-9a-fA-F]{12})(?![0-9a-fA-F])
   | (?<=")(?P<packed>[A-Za-z0-9+/]{22}==)(?=\\?",[ ]?\\?"subType\\?":[ ]?\\?"0[34])
 """
@@ -40,10 +43,20 @@ class Uuids:
     def _database(self) -> sqlite3.Connection:
         database = sqlite3.connect("")
         database.execute("CREATE TABLE uuids (uuid)")
-        found = ([canonical(match)] for text in self._texts for match in _UUID.finditer(text))
-        database.executemany("INSERT INTO uuids VALUES (?)", found)
+        database.executemany("INSERT INTO uuids VALUES (?)", zip(_found(self._texts)))
         database.execute("CREATE INDEX by_uuid ON uuids (uuid)")
         return database
+
+
+def derived(base: Recording, again: Recording, candidate: Recording) -> Iterator[str]:
+    """Those that two runs of the base both gave, and so are not random, but that the candidate did not give."""
+    for test in again.tests:
+        with closing(Uuids(again.texts(test))) as repeated, closing(Uuids(candidate.texts(test))) as kept:
+            yield from (uuid for uuid in _found(base.texts(test)) if uuid in repeated and uuid not in kept)
+
+
+def _found(texts: Iterable[str]) -> Iterator[str]:
+    return (canonical(match) for text in texts for match in _UUID.finditer(text))
 
 
 def project_texts(root: Path | None) -> Iterator[str]:

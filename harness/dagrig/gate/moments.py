@@ -17,8 +17,9 @@ _TIME = r"(?P<hour>[0-2]\d)(?P<colon>[-:._]?)(?P<minute>[0-5]\d)(?:(?P=colon)(?P
 _FRACTION = r"(?P<fraction>\.\d{1,9}|,\d{3}(?=[ ])|_?\d{6})?)?"
 PATTERN = rf"""
     (?P<stamp>{_DATE}[T _-]?{_TIME}{_FRACTION})(?!\d)
+  | (?<=[Tt]ime\()(?P<call>20\d\d(?:,[ ]\d{{1,6}}){{4,6}})(?!\d)
   | (?<![:])(?P<clock>[0-2]\d:[0-5]\d:[0-5]\d(?:\.\d{{1,9}})?)(?!\d)
-  | (?<![.])(?P<epoch>[12]\d{{9}}(?:\.\d+|(?:\d{{3}}){{1,3}})?)(?!\d)
+  | (?<![.])(?P<epoch>[12]\d{{9}}(?:\d{{3}}){{0,3}}(?:\.\d+)?)(?!\d)
 """
 
 
@@ -37,11 +38,14 @@ class Moment:
         if text := match["clock"]:
             hours, minutes, seconds = map(float, text.split(":"))
             return cls(hours * 3600 + minutes * 60 + seconds, "clock", "." in text)
-        parts = [int(match[name] or 0) for name in ("year", "month", "day", "hour", "minute", "second")]
+        call = match["call"]  # a repr, such as that of a row
+        parts = call.split(",") if call else match.group("year", "month", "day", "hour", "minute", "second")
         try:
-            whole = datetime(*parts, tzinfo=UTC).timestamp()  # type: ignore[arg-type, misc]
+            whole = datetime(*(int(part or 0) for part in parts), tzinfo=UTC).timestamp()  # type: ignore[arg-type, misc]
         except ValueError:
             return None
+        if call:
+            return cls(whole, "repr", bool(whole % 1))
         fraction = match["fraction"] or ""
         form = re.sub(r"\d", "0", match["stamp"].removesuffix(fraction))
         return cls(whole + float(f"0.{fraction.lstrip('.,_')}0"), form, bool(fraction))

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Container, Iterable, Mapping
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, zip_longest
+from operator import ne
 
 from dagrig.gate import identifiers, moments
 from dagrig.gate.moments import Clocks, Moment
@@ -15,6 +16,8 @@ _PATTERN = rf"""
   | (?P<port>(?:(?<=localhost:)|(?<=127\.0\.0\.1:)|(?<=",[ ]port[ ]))[3-6]\d{{4}})(?!\d)
   | (?<!\d)(?:{moments.PATTERN})
 """
+_LIKELY = r"(?=\d|[a-fA-F][\da-fA-F]{7}|tmp|airflow|(?<=\"))"  # how those start, which is quick to test
+UUIDS = "UUIDs"
 _ADDRESSES = ("port", "host")  # how the labels of those literals end
 
 _Token = tuple[str, str, Moment | None]  # what the report calls its kind, its text, and the time that it holds
@@ -30,18 +33,20 @@ class Noise:
         numbers = [text for text, label in literals.items() if label.endswith(_ADDRESSES)]
         words = literals.keys() - numbers
         literal = rf"(?<![0-9A-Za-z.]){_any_of(numbers)}(?![0-9A-Za-z]|\.\d)|{_any_of(words)}"
-        self._pattern = re.compile(f"(?P<literal>{literal}) | {_PATTERN}", re.VERBOSE)
-        self._read = lru_cache(64)(self._tokenize)
+        self._pattern = re.compile(f"(?P<literal>{literal}) | {_LIKELY}(?:{_PATTERN})", re.VERBOSE)
+        self._read = lru_cache(64)(self._tokenize)  # a row is read cell by cell, as most cells repeat
         self._masked: set[str] = set()
 
     def shape(self, text: str) -> tuple[str, str]:
-        shape, tokens = self._read(text)
-        return shape, " ".join(f"{moment.seconds:020.6f}" for _, _, moment in tokens if moment)
+        cells = list(map(self._read, text.split("\0")))
+        times = (f"{moment.seconds:020.6f}" for _, tokens in cells for _, _, moment in tokens if moment)
+        return "\0".join(shape for shape, _ in cells), " ".join(times)
 
     def agree(self, before: str, after: str) -> bool:
         if before == after:
             return True
-        (old_shape, old), (new_shape, new) = self._read(before), self._read(after)
+        cells = [pair for pair in zip_longest(before.split("\0"), after.split("\0"), fillvalue="\0") if ne(*pair)]
+        (old_shape, old), (new_shape, new) = (self._read("\0".join(side)) for side in zip(*cells, strict=True))
         if old_shape != new_shape or len(old) != len(new):
             return False
         differing = [(kind, was, now) for (kind, a, was), (_, b, now) in zip(old, new, strict=True) if a != b]
@@ -80,7 +85,8 @@ class Noise:
         if match["uuid"] or match["packed"]:
             uuid = identifiers.canonical(match)
             given = all(uuid in side for side in self._sides) or uuid in self._project
-            return "" if given else "UUIDs", f"uuid{len(match[0])}", None
+            capitals = " in capitals" * bool(match["uuid"] and match[0].isupper())
+            return "" if given else UUIDS, f"uuid{len(match[0])} v{uuid[12]}{capitals}", None
         if match["object_id"]:
             return "ObjectIds", "ObjectId", Moment(int(match[0][:8], 16), "object id")
         moment = Moment.read(match)

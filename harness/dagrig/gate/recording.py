@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict
@@ -94,6 +95,16 @@ class Recording:
     def scenario(self, test: str) -> ScenarioRecord:
         file = scenario_file(self.folder, test)
         return json.loads(file.read_text("utf-8")) if file.exists() else empty_scenario()
+
+    def texts(self, test: str) -> Iterator[str]:
+        """All that a test's runs left."""
+        for run in self.scenario(test)["runs"].values():
+            yield from (xcom["text"] for task in run["tasks"].values() for xcom in task["xcoms"].values())
+            if run["data"]:
+                snapshot = self.snapshot(run["data"])
+                for dataset in snapshot.datasets.values():
+                    yield dataset.name
+                    yield from snapshot.lines(dataset)
 
     def snapshot(self, data: Data) -> Snapshot:
         stored = (Stored(**each) for each in data["datasets"])  # type: ignore[arg-type]

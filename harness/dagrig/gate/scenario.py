@@ -8,14 +8,15 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cache, partial
 
-from dagrig.data.changes import UNITS, change, counted, details, parting
+from dagrig.data.changes import UNITS, change, details
 from dagrig.data.snapshot import Snapshot, Stored
+from dagrig.data.visible import counted, parting
 from dagrig.gate.datasets import partners
 from dagrig.gate.differences import Difference, Kind, fingerprint
 from dagrig.gate.identifiers import Uuids
 from dagrig.gate.moments import Clocks, Span
 from dagrig.gate.noise import Noise
-from dagrig.gate.recording import Data, Error, Recording, RunRecord, ScenarioRecord, TaskRecord, XCom
+from dagrig.gate.recording import Data, Error, Recording, RunRecord, TaskRecord, XCom
 from dagrig.report.masking import MASK, Masker, is_sensitive
 from dagrig.report.samples import readable
 
@@ -46,7 +47,7 @@ class Scenario:
         shared = self.old["spans"].keys() & self.new["spans"].keys()
         old, new = ([Span(*side["spans"][name], name == "session") for name in shared] for side in (self.old, self.new))
         clocks = Clocks(zip(old, new, strict=True))
-        self._uuids = Uuids(_texts(base, self.old)), Uuids(_texts(candidate, self.new))
+        self._uuids = Uuids(base.texts(test)), Uuids(candidate.texts(test))
         self._noise = Noise(clocks, self.old["literals"] | self.new["literals"], self._uuids, project)
         self.masked: set[tuple[str, str]] = set()  # the kind of noise, and where
 
@@ -187,16 +188,6 @@ class Scenario:
         self.masked |= {(kind, place) for kind in self._noise.take_masked()}
 
 
-def _texts(recording: Recording, scenario: ScenarioRecord) -> Iterator[str]:
-    for run in scenario["runs"].values():
-        yield from (xcom["text"] for task in run["tasks"].values() for xcom in task["xcoms"].values())
-        if run["data"]:
-            snapshot = recording.snapshot(run["data"])
-            for dataset in snapshot.datasets.values():
-                yield dataset.name
-                yield from snapshot.lines(dataset)
-
-
 def _ending(task: TaskRecord | None) -> str:
     if task is None:
         return "absent"
@@ -222,7 +213,8 @@ def _bare(text: str) -> str:
 def _size(snapshot: Snapshot, dataset: Stored | None) -> str:
     if dataset is None:
         return "absent"
-    if dataset.kind == "file" and (size := json.loads(next(snapshot.lines(dataset), "{}")).get("size")):
+    is_opaque = dataset.kind == "file" and not dataset.key
+    if is_opaque and (size := json.loads(next(snapshot.lines(dataset), "{}")).get("size")):
         return "empty" if size == "0" else f"{size} bytes"
     return counted(dataset.count, UNITS[dataset.kind])
 

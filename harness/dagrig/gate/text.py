@@ -6,7 +6,7 @@ from itertools import islice
 
 from rich.text import Text
 
-from dagrig.data.changes import counted
+from dagrig.data.visible import counted
 from dagrig.gate.differences import Cause, Difference, Release
 from dagrig.gate.verdict import Verdict
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from dagrig.data.changes import counted
+from dagrig.data.visible import counted
 from dagrig.gate.comparison import Comparison
 from dagrig.gate.differences import Cause, Release
 from dagrig.gate.installed import Move

@@ -83,7 +83,7 @@ class Sftp(Tree, Service):
         return restore
 
     def secrets(self) -> Iterable[str]:
-        return [*super().secrets(), self._private_key]
+        return [*super().secrets(), self._private_key, *self.host_key.split()[1:2]]
 
     def _connection(self, fields: Mapping[str, Any]) -> dict[str, Any]:
         login, extra = fields.get("login"), extra_of(fields)
