@@ -112,6 +112,8 @@ def test_checkpoint_and_reset(mongo):
             mongo.client.db.c.insert_one({"a": 1})
     assert next(next(mongo.datasets()).rows())["a"] == '{"$numberInt": "1"}'
     mongo.client.admin.stray.insert_one({})
+    mongo.client.config.stray.insert_one({})
+    assert [dataset.name for dataset in mongo.datasets()] == ["admin.stray", "config.stray", "db.c"]
     mongo.client.close()
     mongo.reset()
     assert list(mongo.datasets()) == []

@@ -55,6 +55,13 @@ def test_reset_leaves_the_server_as_new(pg, mess):
     pg.execute("CREATE TABLE t (id serial)")
 
 
+def test_reset_removes_the_databases_that_a_checkpoint_made(pg):
+    pg.checkpoint()
+    pg.reset()
+    names = [row["datname"] for row in pg.query("SELECT datname FROM pg_database ORDER BY 1")]
+    assert names == ["postgres", "template0", "template1"]
+
+
 def test_reset_ends_an_open_transaction_and_restores_a_changed_password(pg):
     client = connect(pg, login="postgres", password="changed")
     client.run("CREATE TABLE t (); CREATE TEMP TABLE scratch ()")

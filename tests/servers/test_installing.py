@@ -11,8 +11,9 @@ from dagrig.cache import cache_folder
 from dagrig.errors import DagrigError
 
 START = """
-from dagrig.backends.local import server
-postgres = server("postgres", "postgres", "13")
+from dagrig.backends import local
+local.on_machine = lambda *_: None  # whatever this machine has
+postgres = local.server("postgres", "postgres", "13")
 try:
     postgres.start()
     print("up")
@@ -24,8 +25,6 @@ finally:
 @pytest.fixture
 def bare(machine, tmp_path):
     """A machine with an empty cache."""
-    if on_machine("postgres", "13"):
-        pytest.skip("this machine has a PostgreSQL 13 of its own")
     machine.environ["DAGRIG_CACHE"] = str(tmp_path)
     return machine
 

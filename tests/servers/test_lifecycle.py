@@ -95,6 +95,15 @@ def test_a_server_that_died_between_tests_is_replaced_quietly(pool):
     assert pool.get("sftp").server.running()
 
 
+def test_a_server_that_died_before_its_first_use_is_replaced(make_pool):
+    pool = make_pool()
+    pool.prestart(["sftp"])
+    pool.wait()
+    kill(pool._launches["sftp"].server)
+    assert pool.get("sftp").server.running()
+    assert pool.discarded == {"sftp"}
+
+
 def test_sweeping_leaves_a_live_run_alone(pool):
     server = pool.get("sftp").server
     assert server.folder not in sweep()

@@ -28,10 +28,14 @@ class _Launch(Thread):
         except Exception as error:
             self.error = error
 
+    def died(self) -> bool:
+        return not (self.is_alive() or self.error or self.server.running())
+
 
 class Pool:
     def __init__(self, settings: Settings, timeline: Timeline) -> None:
         self.used: dict[str, Service] = {}
+        self.discarded: set[str] = set()  # whose servers died, or could not be cleaned
         self._settings = settings
         self._timeline = timeline
         self._launches: dict[str, _Launch] = {}
@@ -40,7 +44,7 @@ class Pool:
     def get(self, name: str) -> Service:
         """The service of that name, started if need be. It is reset when the test ends."""
         if name not in self.used:
-            if name in self._services and not self._services[name].server.running():
+            if name in self._launches and self._launches[name].died():
                 self._discard(name)
             if name not in self._services:
                 self._services[name] = self._open(name)
@@ -134,6 +138,7 @@ class Pool:
         return kind == "mongo" and self._settings.mongo_mock
 
     def _discard(self, name: str) -> None:
+        self.discarded.add(name)
         self.used.pop(name, None)
         if service := self._services.pop(name, None):
             service.close()

@@ -19,7 +19,7 @@ from dagrig.services.mongo.collection import CollectionRows
 from dagrig.services.mongo.loading import load
 
 _NAME = re.compile(r'[^/\\. "$\0]{1,63}\.[^$\0.]+(?:\.[^$\0.]+)*')
-_SERVERS_OWN = re.compile(r"config\.|local\.startup_log$|[^.]+\.system\.")
+_SERVERS_OWN = re.compile(r"local\.startup_log$|[^.]+\.system\.")
 _CANONICAL = json_util.CANONICAL_JSON_OPTIONS.with_options(uuid_representation=4)
 _Saved = tuple[dict[str, Any], list[dict[str, Any]], list[Any]]  # a collection's options, indexes and documents
 
@@ -101,7 +101,7 @@ class Mongo(Service):
         if self.server.real and client.admin.command("currentOp").get("fsyncLock"):
             raise DagrigError("The server is locked against writes.")  # the pool replaces it
         for name in self._listing():
-            if name.startswith(("admin.", "local.")):
+            if name.startswith(("admin.", "config.", "local.")):
                 self._collection(name).drop()
         for database in set(client.list_database_names()) - {"admin", "config", "local"}:
             client.drop_database(database)
@@ -140,7 +140,6 @@ class Mongo(Service):
         found = {
             f"{database}.{name}": options
             for database in names
-            if database != "config"
             for name, options in sorted(self._options(database).items())
         }
         return {name: options for name, options in found.items() if not _SERVERS_OWN.match(name)}

@@ -42,6 +42,7 @@ class Cleaner:
             self._replace_home()
             self._empty = self._survey_emptied(keep=False)
         with self._cluster.sessions.open(administrative=True) as session:
+            _drop_databases(session, lambda name: name == _ASIDE)
             self._new.restore(session)
 
     def checkpoint(self) -> Callable[[], None]:
