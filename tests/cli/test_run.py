@@ -56,7 +56,7 @@ SHOP = {
         with DAG("fails"):
             half()
     """,
-    "dags/broken.py": "import airflow, no_such_module  # DAG",
+    "dags/broken.py": "import airflow.providers.no_such_module  # DAG",
     "schema.sql": """
         CREATE TABLE prices (price numeric);
         CREATE TABLE items (
@@ -138,6 +138,7 @@ def test_with_no_id_it_lists_the_dags_and_the_import_errors(project):
     result.stdout.fnmatch_lines(
         ["*fails*1*dags/fails.py", "*shop*2*dags/shop.py", "dags/broken.py cannot be imported", "*no_such_module*"]
     )
+    assert "pip install apache-airflow-providers-no" in result.stdout.str()
 
 
 def test_a_file_that_cannot_be_imported_is_a_failed_run(project):

@@ -1,5 +1,6 @@
 import os
 import re
+from contextlib import suppress
 
 import psutil
 
@@ -116,6 +117,29 @@ def test_a_save_cuts_a_round_short_but_what_a_test_writes_does_not(project, star
     project.write({"test_long.py": long_test.replace("itertools.count()", "[]")})
     assert "round 2: cut short by a save" in watch.read_until("dagrig watch: round")
     assert "round 3: 1 passed" in watch.read_until("dagrig watch: round")
+
+
+def test_a_server_that_dies_between_rounds_is_replaced(project, start):
+    project.write({"test_a.py": 'def test_a(rig): rig.postgres.execute("CREATE TABLE t ()")\n'})
+    watch = start("watch")
+
+    def servers():
+        family = psutil.Process(watch.process.pid).children(recursive=True)
+        return [each for each in family if each.name() == "postgres" and each.status() != psutil.STATUS_ZOMBIE]
+
+    def rerun():
+        with (project.path / "test_a.py").open("a") as file:
+            file.write("\n")
+        return watch.read_until("dagrig watch: round")
+
+    watch.read_until("dagrig watch: round")
+    assert ": 1 passed" in rerun()  # on the server that the host now holds
+    for each in servers():
+        with suppress(psutil.NoSuchProcess):
+            each.kill()
+    for _ in range(3):
+        assert ": 1 passed" in rerun()
+    assert servers(), "none is kept warm"
 
 
 def passed(**traces):

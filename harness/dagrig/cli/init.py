@@ -19,14 +19,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     from dagrig.adopt.project import adopt
+    from dagrig.data.visible import counted
     from dagrig.report.terminal import Terminal
 
     terminal = Terminal()
     with terminal.working("Reading the DAGs"):
         result = adopt(Path.cwd(), args.dags)
 
-    count = len(result.tests)
-    terminal.say(f"Found {count} DAG{'s' * (count != 1)} in {os.path.relpath(result.dags)} ({result.layout} layout).")
+    terminal.say(
+        f"Found {counted(len(result.tests), 'DAG')} in {os.path.relpath(result.dags)} ({result.layout} layout)."
+    )
     lists = {
         "Added to [tool.dagrig] in pyproject.toml": result.settings,
         "Wrote": [os.path.relpath(file) for file, written in result.tests.items() if written],

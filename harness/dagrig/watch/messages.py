@@ -32,5 +32,6 @@ class Outcome:
     collected: dict[str, list[str]] = field(default_factory=dict)  # the tests of each file
     results: dict[str, str] = field(default_factory=dict)  # "passed", "failed" or "skipped", by node id
     services: set[str] = field(default_factory=set)
+    lost_a_server: bool = False  # so the host's is dead, or holds what could not be cleaned
     preloaded: set[Path] = field(default_factory=set)  # the project's modules that a library brought into the host
     libraries: list[str] = field(default_factory=list)  # installed modules that it had to import

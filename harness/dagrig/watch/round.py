@@ -26,6 +26,7 @@ def play(session: Session, args: Sequence[str], supervisor: Connection) -> Outco
     plugin = _Round(session, order, outcome, tracer, supervisor)
     session.observers.append(plugin)
     outcome.exit_code = int(pytest.main([*_ARGUMENTS, *args], plugins=[session, plugin]))
+    outcome.lost_a_server = bool(session.pool.discarded)
     outcome.libraries = [
         name
         for name, module in list(sys.modules.items())

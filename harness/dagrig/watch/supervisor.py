@@ -83,7 +83,7 @@ def watch(folder: Path, args: Sequence[str]) -> None:
             forget_bytecode(changed)
             restart = not outcome or any(file.name in _SETTINGS_FILES or file in outcome.preloaded for file in changed)
             ledger.forget(changed, came_or_went or restart)
-            if restart:
+            if restart or (outcome and outcome.lost_a_server):
                 host.stop()
                 host = _Host(args)
                 with suppress(DagrigError):  # the host reports it
