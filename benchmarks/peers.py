@@ -39,7 +39,8 @@ def pytest_sessionfinish():
 STOCK_HOME = """
 import os, subprocess, sys, tempfile
 home = tempfile.TemporaryDirectory()
-os.environ.update(AIRFLOW_HOME=home.name, AIRFLOW__CORE__LOAD_EXAMPLES="False", AIRFLOW__CORE__DAGS_FOLDER=os.path.abspath("dags"))
+os.environ.update(AIRFLOW_HOME=home.name, AIRFLOW__CORE__LOAD_EXAMPLES="False")
+os.environ["AIRFLOW__CORE__DAGS_FOLDER"] = os.path.abspath("dags")
 subprocess.run([sys.executable, "-m", "airflow", "db", "migrate"], check=True, capture_output=True)
 sys.path.append(os.path.abspath("dags"))
 """
