@@ -18,11 +18,13 @@ def test_a_healthy_project_passes(project):
 
 def test_it_clears_what_dagrig_left_and_nothing_else(project, monkeypatch):
     project.write({"pyproject.toml": "[tool.dagrig]\nbackned = 1", "cache/servers/old": "", "cache/mine.txt": ""})
+    project.write({"cache/environments/one/pyvenv.cfg": "", "cache/environments/one.lock": ""})
     monkeypatch.setenv("DAGRIG_CACHE", str(project.path / "cache"))
     left = Path(subprocess.run([sys.executable, "-c", KILLED_RUN], capture_output=True, text=True).stdout.strip())
 
     result = project.dagrig("doctor", "--clear-cache")
 
+    assert "Cleared 0 MB and 1 gate environment from" in result.stdout.str()
     assert result.ret == 1
     result.stdout.fnmatch_lines(["FAIL*no setting 'backned'. Did you mean 'backend'?", "ok*Cleared*"])
     assert not left.exists()

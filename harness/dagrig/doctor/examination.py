@@ -6,6 +6,7 @@ from pathlib import Path
 from dagrig.backends.janitor import sweep
 from dagrig.cache import cache_folder
 from dagrig.config import Settings, find_settings
+from dagrig.data.visible import counted
 from dagrig.doctor.finding import Finding
 from dagrig.doctor.packages import check_bytecode, check_versions, installed
 from dagrig.doctor.servers import check_docker, check_servers
@@ -67,14 +68,16 @@ def _check_leftovers(clean: bool) -> Finding:
 
 def _check_cache(clear: bool) -> Finding:
     cache = cache_folder()
-    files = (file for name in _CACHES for file in (cache / name).rglob("*") if not file.is_dir())
-    sizes = {status.st_ino: status.st_size for status in map(Path.lstat, files)}  # environments share their files
-    size = f"{sum(sizes.values()) / 1e6:,.0f} MB"
+    # The gate's environments are counted, not measured: each has tens of thousands of files, mostly shared with uv.
+    files = (file for name in _CACHES if name != "environments" for file in (cache / name).rglob("*"))
+    held = f"{sum(file.lstat().st_size for file in files) / 1e6:,.0f} MB"
+    if environments := [each for each in cache.glob("environments/*") if each.is_dir()]:
+        held += f" and {counted(len(environments), 'gate environment')}"
     if not clear:
-        return Finding("ok", f"Cache in {cache}: {size}")
+        return Finding("ok", f"Cache in {cache}: {held}")
     for name in _CACHES:
         remove(cache / name)
-    return Finding("ok", f"Cleared {size} from the cache in {cache}")
+    return Finding("ok", f"Cleared {held} from the cache in {cache}")
 
 
 def _check_airflow(session: Session) -> Finding:

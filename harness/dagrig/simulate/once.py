@@ -92,13 +92,13 @@ class Simulation:
             paragraphs = failure.split("\n\n")
             if not refusal:  # the tasks' states stand above, as does a verdict that says no more than "failed"
                 del paragraphs[paragraphs[0] != f"{run.dag_id} failed" : 2]
-            terminal.say("\n", "\n\n".join([*paragraphs, *self._advice(session)]))
+            terminal.say("\n", "\n\n".join([*paragraphs, *self._advice(session, run)]))
         self._write_report(session, terminal, failure, [plain_run(run, mask, changes)])
         return failure
 
-    def _advice(self, session: Session) -> Iterator[str]:
+    def _advice(self, session: Session, run: Run) -> Iterator[str]:
         """The usual causes of a first failure."""
-        if not self.seeds:
+        if not self.seeds and not run.hints:
             yield "The servers start empty. If the DAG needs tables or files, add --sql, --load, --sftp or --put."
         settings = session.settings
         if names := [
