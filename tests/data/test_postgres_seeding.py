@@ -94,6 +94,11 @@ def test_a_bad_cell_is_located_and_nothing_is_loaded(pg, type_, cell, message, e
     assert len(pg.table("t")) == 0
 
 
+def test_an_interval_is_never_of_the_drivers_own_class(pg):
+    [row] = pg.query("SELECT interval '1 day' AS fixed, interval '1 month' AS varying")
+    assert (row["fixed"].days, row["varying"]) == (1, "1 mon")
+
+
 def test_a_failed_load_creates_no_table(pg):
     with pytest.raises(DagrigError, match="line 20002"):
         pg.load("t", "a,b\n" + "1,2345678\n" * 20_000 + "1\n")

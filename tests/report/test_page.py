@@ -51,7 +51,7 @@ def everywhere(text, mask=NO_SECRETS):
     run = make_run([task], [Event("arrival", seconds(1), seconds(1), label=text)])
     run.warnings = [text]
     sample = Sample({"title": text}, {"title": text + "!"}, ["title"])
-    change = Change("postgres", "table", text, "changed", [], 1, 1, {}, changed=1, samples=[sample])
+    change = Change("postgres", "table", text, "changed", [], 1, {}, changed=1, samples=[sample])
     return case(mask(text), "failed", [plain_run(run, mask, [change])], mask(text))
 
 
@@ -138,7 +138,7 @@ def test_documents_read_as_in_mongosh():
         "n": '[{"$numberInt": "1"}, {"$numberLong": "1"}, {"$numberDouble": "1.0"}]',
         "at": '{"$date": {"$numberLong": "1735689600000"}}',
     }
-    change = Change("mongo", "collection", "a.b", "created", [], 0, 1, {}, added=1, samples=[Sample(None, stored, [])])
+    change = Change("mongo", "collection", "a.b", "created", [], 1, {}, added=1, samples=[Sample(None, stored, [])])
     assert plain_run(make_run([]), NO_SECRETS, [change])["changes"][0]["samples"][0]["after"] == {
         "_id": 'ObjectId("ab")',
         "n": "[1, Long(1), 1.0]",

@@ -41,7 +41,6 @@ class Change:
     dataset: str
     status: Literal["created", "dropped", "changed"]
     key: list[str]
-    rows_before: int
     rows_after: int
     columns: dict[str, tuple[str | None, str | None]]  # the types that differ; None where the column is absent
     added: int = 0
@@ -111,7 +110,6 @@ def change(
         dataset.name,
         "changed" if old and new else "created" if new else "dropped",
         dataset.key,
-        old.count if old else 0,
         new.count if new else 0,
         _column_changes(old, new) if old and new else {},
     )

@@ -4,6 +4,7 @@ import re
 import socket
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from datetime import timedelta
 from typing import Any
 
 from pg8000 import converters
@@ -65,6 +66,7 @@ class Session:
             )
         for oid in _AS_TEXT:
             self._connection.register_in_adapter(oid, str)
+        self._connection.register_in_adapter(converters.INTERVAL, _interval)
 
     @property
     def in_transaction(self) -> bool:
@@ -131,6 +133,12 @@ class Sessions:
 
 # A session takes the settings of its database and role when it starts, so while there are any, none is reused.
 _CONFIGURED = "SELECT EXISTS (SELECT FROM pg_catalog.pg_db_role_setting)"
+
+
+def _interval(text: str) -> timedelta | str:
+    """Months have no fixed length, so an interval with any stays text."""
+    value = converters.interval_in(text)
+    return value if isinstance(value, timedelta) else text
 
 
 def _is_as_new(session: Session) -> bool:
