@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 import paramiko
 
 from dagrig.config import Settings
-from dagrig.sandbox.clock import Clock
+from dagrig.sandbox.clock.clock import Clock
 from dagrig.services.pool import Pool
 
 KINDS = ("postgres", "mongo", "sftp")

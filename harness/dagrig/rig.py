@@ -8,10 +8,11 @@ from tempfile import TemporaryDirectory, mkdtemp
 from typing import TYPE_CHECKING, Any, cast, get_args
 
 from dagrig.config import Binding, kind_of
-from dagrig.errors import DagrigError, suggest
+from dagrig.errors import DagrigError, Hang, suggest
 from dagrig.report.failure import describe
 from dagrig.report.masking import Masker, is_sensitive
 from dagrig.results import Outcome, Run
+from dagrig.runner.stubs import Stubs
 from dagrig.sandbox.sandbox import Sandbox
 
 if TYPE_CHECKING:
@@ -119,13 +120,20 @@ class Rig:
             raise DagrigError(
                 f"expect is one of {', '.join(outcomes)}, not {expect!r}.{suggest(str(expect), outcomes)}"
             )
+        if self._session.clock.is_running:
+            raise DagrigError(
+                "rig.run cannot be called during a run. Run the other DAG first, or have a task trigger it. "
+                "rig.after can still make its effects, such as a file or a row, appear late."
+            )
         observers = self._session.observers
         for observer in observers:
             observer.before_run(self)
         try:
-            run = self._airflow.run(dag, logical_date, conf, tasks, self._stubs)
-        except Exception:
+            run = self._airflow.run(dag, logical_date, conf, tasks, Stubs(self._stubs))
+        except Exception as error:
             self._sandbox.raise_refusals()  # the likelier cause
+            if isinstance(error, Hang):
+                error.args = (Masker(self.secrets()).known(str(error)),)
             raise
         finally:
             self._session.clock.forget()
@@ -183,7 +191,9 @@ class Rig:
     def secrets(self) -> set[str]:
         """The passwords and keys of this test."""
         fields = [binding.fields for binding in (*self._bindings.values(), *self._routes)]
-        given = {str(own["password"]) for own in fields if own.get("password") not in (None, own.get("login"))}
+        # A password that is also a name, as with shop:shop@db/shop, hides nothing, and masking it would hide the name.
+        names = {*self._bindings, *(own.get(name) for own in fields for name in ("login", "schema", "host"))}
+        given = {str(own["password"]) for own in fields if own.get("password")} - names
         named = {**self._settings.env, **(self.variables if "_airflow" in vars(self) else self._settings.variables)}
         generated = {secret for service in self.services.values() for secret in service.secrets()}
         return given | generated | {value for name, value in named.items() if is_sensitive(name)}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Protocol, Self
 
 from dagrig.config import Settings
 from dagrig.runner.home import Home
-from dagrig.sandbox import clock_functions
+from dagrig.sandbox.clock import functions as clock_functions
 from dagrig.workspace import Workspace
 
 # Making a Session must cost a pytest run next to nothing, so each part is imported when it is first used.
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from dagrig.results import Run
     from dagrig.rig import Rig
     from dagrig.runner.runtime import Runtime
-    from dagrig.sandbox.clock import Clock
+    from dagrig.sandbox.clock.clock import Clock
     from dagrig.services.pool import Pool
 
 
@@ -49,7 +49,7 @@ class Session:
 
     @cached_property
     def clock(self) -> "Clock":
-        from dagrig.sandbox.clock import Clock
+        from dagrig.sandbox.clock.clock import Clock
 
         return Clock()
 

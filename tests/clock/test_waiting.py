@@ -2,6 +2,7 @@
 
 import asyncio
 import subprocess
+import threading
 import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -12,10 +13,13 @@ from airflow.providers.mongo.sensors.mongo import MongoSensor
 from airflow.providers.standard.operators.bash import BashOperator
 from airflow.providers.standard.sensors.filesystem import FileSensor
 from airflow.providers.standard.sensors.python import PythonSensor
+from airflow.providers.standard.sensors.time import TimeSensor
 from airflow.providers.standard.sensors.time_delta import TimeDeltaSensor
 from airflow.providers.standard.triggers.file import FileTrigger
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 from sdk import AIRFLOW_3, DAG, START, BaseOperator, EmptyOperator, task
+
+from dagrig import DagrigError
 
 MODES = pytest.mark.parametrize("mode", [{"mode": "poke"}, {"mode": "reschedule"}, {"deferrable": True}], ids=str)
 SYNC_MODES = pytest.mark.parametrize("mode", ["poke", "reschedule"])
@@ -349,3 +353,32 @@ def test_failing_fast_stops_the_tasks_that_wait(rig, mode):
     wait = rig.run(dag, expect="failed").tasks["wait"]
 
     assert (minutes(wait.elapsed), wait.error) == (10, None)
+
+
+def test_a_time_of_day_is_on_the_runs_day(rig):
+    with new_dag() as dag:
+        TimeSensor(task_id="six", target_time=datetime.min.replace(hour=6).time(), poke_interval=600)
+
+    assert minutes(rig.run(dag, logical_date="2025-01-01").elapsed) == 360
+
+
+def test_a_heartbeat_thread_does_not_make_a_sleep_real(rig):
+    def work():
+        done = threading.Event()
+        threading.Thread(target=done.wait, daemon=True).start()
+        time.sleep(3600)
+        done.set()
+
+    with new_dag() as dag:
+        task(work)()
+
+    assert minutes(rig.run(dag).elapsed) == 60
+
+
+def test_an_action_cannot_start_a_run(rig):
+    with new_dag() as dag:
+        FileSensor(task_id="wait", filepath=FLAG)
+
+    rig.after(timedelta(minutes=1), lambda: rig.run(dag))
+    with pytest.raises(DagrigError, match="during a run"):
+        rig.run(dag)

@@ -14,7 +14,7 @@ import pytest
 from sdk import AIRFLOW_3
 
 from dagrig.config import Settings
-from dagrig.sandbox.clock import Clock
+from dagrig.sandbox.clock.clock import Clock
 from dagrig.services.pool import Pool
 
 pytestmark = pytest.mark.fidelity

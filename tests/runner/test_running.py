@@ -347,3 +347,22 @@ def test_only_airflow_2_lets_a_task_use_the_metadata_database(rig):
     result = rig.run(dag, expect="failed" if AIRFLOW_3 else "success").tasks["count"]
 
     assert "Direct database access" in str(result.error) if AIRFLOW_3 else result.xcom == 1
+
+
+def test_an_email_task_sends_nothing(rig):
+    from airflow.providers.smtp.operators.smtp import EmailOperator
+
+    with DAG("mailing", start_date=START, schedule=None) as dag:
+        EmailOperator(task_id="mail", to="ops@example.com", subject="Done", html_content="!")
+
+    assert "E-mail to ops@example.com not sent: Done" in rig.run(dag).tasks["mail"].log
+
+
+@pytest.mark.parametrize(("value", "state"), [(True, "success"), (False, "skipped")])
+def test_a_stubbed_short_circuit_decides(rig, value, state):
+    with DAG("stubbed", start_date=START, schedule=None) as dag:
+        task.short_circuit(fail, task_id="any_news")() >> EmptyOperator(task_id="load")
+
+    rig.stub("any_news", returns=value)
+
+    assert rig.run(dag).tasks["load"].state == state

@@ -7,7 +7,7 @@ from textwrap import dedent
 import pytest
 
 from dagrig.config import Settings
-from dagrig.sandbox.clock import Clock
+from dagrig.sandbox.clock.clock import Clock
 from dagrig.sandbox.sandbox import Sandbox
 from dagrig.services.pool import Pool
 

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from dagrig.config import Settings
-from dagrig.sandbox.clock import Clock
+from dagrig.sandbox.clock.clock import Clock
 from dagrig.services.pool import Pool
 
 

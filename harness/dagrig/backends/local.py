@@ -22,6 +22,7 @@ from dagrig.backends.programs import Installation, on_machine
 from dagrig.backends.server import LOOPBACK, Server, SshServer
 from dagrig.cache import cache_folder
 from dagrig.errors import DagrigError
+from dagrig.sandbox.hooks import fence
 from dagrig.workspace import SHARED_TEMP, remove
 
 _AS_OURSELVES = {"user": None, "group": None, "extra_groups": None}
@@ -140,7 +141,10 @@ class Postgres(_Database):
             statement.write(f"ALTER ROLE postgres PASSWORD '{self.password}'\n".encode())
             statement.seek(0)
             self._run([self._runnable, "--single", *self._options(), "--exit_on_error=on", "postgres"], stdin=statement)
-        self._serve()
+        # COPY ... TO '/tmp/out.csv' is written by the server, which must not reach the user's files.
+        fence.behind(
+            {"writable": [str(self.folder), "/dev/shm", "/dev/null"], "hidden": [], "ports": None}, self._serve
+        )
 
     def _mirror(self) -> Path:
         """Link the installation into the server's folder: root's cache is closed to other users."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from textwrap import indent
 
 from dagrig.results import Run, Task
-from dagrig.runner.tracebacks import format_error
+from dagrig.runner.tracebacks import format_error, without_tracebacks
 
 _MOST_TASKS = 30
 _LOG_LINES = 12
@@ -44,7 +44,7 @@ def _states(tasks: list[Task]) -> str:
 def _failure(task: Task, root: Path) -> list[str]:
     error = format_error(task.error, root) if task.error else "It was marked as failed."
     fields = [f"{name} = {_cut(repr(value))}" for name, value in task.rendered.items() if _is_set(value)]
-    log = [_cut(line) for line in _without_tracebacks(task.log)[-_LOG_LINES:]]
+    log = [_cut(line) for line in without_tracebacks(task.log)[-_LOG_LINES:]]
     return [
         f"{task.name} ({task.operator}):\n{indent(error, '  ')}",
         "Rendered fields:\n" + indent("\n".join(fields), "  ") if fields else "",
@@ -58,13 +58,3 @@ def _is_set(value: object) -> bool:
 
 def _cut(text: str) -> str:
     return text if len(text) <= 400 else text[:400] + "…"
-
-
-def _without_tracebacks(log: str) -> list[str]:
-    """Airflow's own log of the error repeats, at length, what stands above."""
-    lines, skipping = [], False
-    for line in log.splitlines():
-        skipping = "Task failed with exception" in line or (skipping and not line.startswith("["))
-        if not skipping:
-            lines.append(line)
-    return lines

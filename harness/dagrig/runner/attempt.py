@@ -18,9 +18,9 @@ from dagrig.results import Event, Task
 from dagrig.runner import sensors, versions
 from dagrig.runner.internals import patch
 from dagrig.runner.triggers import run_trigger
-from dagrig.sandbox.clock import EndlessWait
-from dagrig.sandbox.clock_fiber import Fiber, Stopped
-from dagrig.sandbox.clock_watchdog import Blocked
+from dagrig.sandbox.clock.clock import EndlessWait
+from dagrig.sandbox.clock.fiber import Fiber, Stopped
+from dagrig.sandbox.clock.watchdog import Blocked
 
 if TYPE_CHECKING:
     from dagrig.runner.scheduler import Scheduler
@@ -82,7 +82,9 @@ class Attempt:
             pass
         except (Blocked, EndlessWait) as error:
             self._kill_quietly()
-            raise self.simulation.hang(f"Task {self.result.name!r}", error, "".join(self._log)) from None
+            raise self.simulation.hang(
+                f"Task {self.result.name!r}", error, versions.redact("".join(self._log))
+            ) from None
         finally:
             self.result.log += versions.redact("".join(self._log))
             self.scheduler.events += self._events
@@ -116,23 +118,19 @@ class Attempt:
 
     def _execute(self) -> str:
         self.holds_slot = True
-        self._fiber.idle_for, self._fiber.real_seconds = None, 0
+        self._fiber.idle_for = None
+        self.simulation.watchdog.count_afresh()
         errors: list[BaseException] = []
         self._update(state="queued", queued_dttm=self.clock.now())
-        self.simulation.executing += 1
-        try:
+        with self.simulation.clients.of_a_task(self._fiber):
             task = self.simulation.task_to_execute(self.task)
             versions.run_instance(self._load(), task, self.result.xcoms, errors.append)
-        finally:
-            self.simulation.executing -= 1
-        for error in errors:  # Airflow takes any exception for the task's own
-            if isinstance(error, Blocked | EndlessWait | Stopped) or type(error).__name__ in _ENDS_THE_TEST:
-                self._kill_quietly()
-                raise error
-            self.result.error = error
-            traceback.clear_frames(error.__traceback__)  # its locals would keep connections, and their locks, open
-        if not self.simulation.executing:
-            self.simulation.after_task()
+            for error in errors:  # Airflow takes any exception for the task's own
+                if isinstance(error, Blocked | EndlessWait | Stopped) or type(error).__name__ in _ENDS_THE_TEST:
+                    self._kill_quietly()
+                    raise error
+                self.result.error = error
+                traceback.clear_frames(error.__traceback__)  # its locals would keep connections, and their locks, open
         if self.simulation.watchdog.blocked is self._fiber:
             raise Blocked
         if (state := self._state()) in ("queued", "running"):  # as the scheduler does when a worker dies unreported
@@ -168,16 +166,16 @@ class Attempt:
 
     def _render(self, render: Callable[..., Any], ti: Any, *args: Any, **kwargs: Any) -> Any:
         """The last step before `execute`: by now a mapped task has become an operator."""
-        stub = self.simulation.stub_for(self.result.id)
-        if stub:
+        if stub := self.simulation.stubs.of(self.result.id):
             original = ti.task
             with suppress(Exception):  # its templates may need the very system that is missing
                 render(ti, *args, **kwargs)
-            _replace_execute(ti.task, stub[0])
+            stub.replace(ti.task)
             return original
         original = render(ti, *args, **kwargs)
         self._operator = operator = ti.task
         self.result.rendered = {name: getattr(operator, name, None) for name in operator.template_fields}
+        sensors.aim_at_today(operator)
         if target := getattr(operator, "trigger_dag_id", None):
             self.simulation.expect_trigger(target, self.scheduler)
         return original
@@ -186,7 +184,8 @@ class Attempt:
         interval = next_interval(sensor, *args)
         left = sensor.timeout - args[1]()  # the second argument tells how long it has run
         fiber = self._fiber
-        fiber.has_timeout, fiber.real_seconds = True, 0
+        fiber.has_timeout = True
+        self.simulation.watchdog.count_afresh()
         fiber.idle_for = sensors.idle_time(sensor, self.task, versions.CURRENT_CONTEXT[-1], interval, left)
         if len(self._events) < _MOST_EVENTS:
             self._events.append(Event("poke", self.clock.elapsed, self.clock.elapsed, self.result.name))
@@ -218,11 +217,3 @@ class Attempt:
             with suppress(Exception):
                 self._operator.on_kill()
         self.killed = True
-
-
-def _replace_execute(operator: Any, value: Any) -> None:
-    def stub(context: Any) -> Any:
-        log.info("Stubbed: returns %r", value)
-        return operator.do_branch(context, value) if hasattr(operator, "do_branch") else value
-
-    vars(operator)["execute"] = stub

@@ -18,8 +18,11 @@ from dagrig.config import Settings
 from dagrig.errors import DagrigError, suggest
 from dagrig.runner import versions
 from dagrig.runner.internals import AIRFLOW_2
+from dagrig.runner.modules import ProjectModules
 from dagrig.runner.sources import Sources
 from dagrig.runner.tracebacks import format_error
+
+_FILE_PREFIX = "unusual_prefix_"  # as Airflow names the module of a DAG file
 
 
 class UnknownDag(DagrigError, KeyError):
@@ -43,6 +46,7 @@ class Dags(Mapping[str, Any]):
         self,
         settings: Settings,
         sources: Sources,
+        modules: ProjectModules,
         importing: Callable[[list[str]], AbstractContextManager[object]],
         on_error: Callable[[str, BaseException], object],
         hints_for: Callable[[BaseException], list[str]],
@@ -50,6 +54,7 @@ class Dags(Mapping[str, Any]):
         self._settings = settings
         self._hints_for = hints_for
         self._sources = sources
+        self._modules = modules
         self._importing = importing
         self._on_error = on_error
         self.made_in_test: dict[str, Any] = {}
@@ -57,6 +62,8 @@ class Dags(Mapping[str, Any]):
 
     def __getitem__(self, dag_id: str) -> Any:
         __tracebackhide__ = True
+        # The test may since have supplied what a file lacked.
+        self._files = {path: file for path, file in self._files.items() if not file.error}
         if not self._sources.mentioning(dag_id):
             self._sources.look_again()  # the test may have just written the file
         likely = self._sources.mentioning(dag_id)
@@ -116,7 +123,13 @@ class Dags(Mapping[str, Any]):
         return self.made_in_test.get(dag_id) or self[dag_id]
 
     def imported_again(self, dag: Any) -> Any:
+        self._modules.keep_only({})
         return _dags_in(Path(dag.fileloc), self._settings.dags)[dag.dag_id]
+
+    def code_of(self, dag: Any) -> list[ModuleType]:
+        """Its file, if it has one, and the helpers that DAG code has imported."""
+        helpers = [module for name, module in self._modules.loaded().items() if not name.startswith(_FILE_PREFIX)]
+        return [*filter(None, [self.module_of(dag)]), *helpers]
 
     def warnings_of(self, dag: Any) -> list[str]:
         return self._files.get(Path(dag.fileloc), DagFile()).warnings
@@ -155,7 +168,7 @@ def prepare(dag: Any) -> None:
 
 
 def _module_name(path: Path) -> str:
-    return f"unusual_prefix_{sha1(bytes(path)).hexdigest()}_{re.sub(r'[.-]', '_', path.stem)}"
+    return f"{_FILE_PREFIX}{sha1(bytes(path)).hexdigest()}_{re.sub(r'[.-]', '_', path.stem)}"
 
 
 def _dags_in(path: Path, folder: Path) -> dict[str, Any]:

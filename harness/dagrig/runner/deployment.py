@@ -1,12 +1,10 @@
 """One test's Airflow: its DAGs, connections, Variables and earlier runs."""
 
 import re
-import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -15,22 +13,24 @@ import time_machine
 from dagrig.config import Binding
 from dagrig.errors import DagrigError, suggest
 from dagrig.results import Run
-from dagrig.runner import connections, versions
+from dagrig.runner import connections, process_state, versions
+from dagrig.runner.clients import Clients
 from dagrig.runner.dags import Dags, prepare
 from dagrig.runner.dates import DateLike, Dates, dates_for, outside_its_dates, runs_on
 from dagrig.runner.hints import hints_for
 from dagrig.runner.isolation import Process
+from dagrig.runner.modules import ProjectModules
 from dagrig.runner.runtime import Runtime
 from dagrig.runner.simulation import Simulation
+from dagrig.runner.stubs import Stubs
 from dagrig.runner.subset import subset
-from dagrig.runner.tracebacks import is_library
 from dagrig.runner.variables import Variables
-from dagrig.sandbox.clock import Clock
-from dagrig.sandbox.clock_watchdog import Watchdog
+from dagrig.sandbox.clock.clock import Clock
+from dagrig.sandbox.clock.watchdog import Watchdog
 from dagrig.sandbox.sandbox import Sandbox
 from dagrig.services.pool import Pool
 
-_READS_THE_CLOCK = re.compile(rb"(now|today|yesterday|days_ago|\btime|strftime)\(|TimeSensor")
+_READS_THE_CLOCK = re.compile(rb"(now|today|yesterday|days_ago|\btime|strftime)\(")
 
 
 class Deployment:
@@ -47,12 +47,14 @@ class Deployment:
         self._settings = runtime.home.settings
         self._bindings = bindings
         self._errors: list[Exception] = []
-        self._modules: set[str] = set()
+        self._modules = ProjectModules(self._settings)
         self._exit = ExitStack()
         self._exit.enter_context(connections.answered_by(self._connection))
         runtime.database.reset()
         versions.forget_secrets()
-        self.dags = Dags(self._settings, runtime.sources, self._importing, on_import_error, self._hints_for)
+        self.dags = Dags(
+            self._settings, runtime.sources, self._modules, self._importing, on_import_error, self._hints_for
+        )
         self.variables = Variables(self.dags.forget)
         self.variables.update(self._settings.variables)
 
@@ -62,7 +64,7 @@ class Deployment:
         logical_date: DateLike | None,
         conf: Mapping[str, Any] | None,
         tasks: Iterable[str] | None,
-        stubs: Mapping[str, Any],
+        stubs: Stubs,
     ) -> Run:
         __tracebackhide__ = True
         dag, dates = self._dag_and_dates(dag, logical_date)
@@ -70,13 +72,14 @@ class Deployment:
         caught = self.dags.warnings_of(dag)[:]
         if tasks is not None:
             dag = subset(dag, [tasks] if isinstance(tasks, str) else list(tasks))
-        watchdog = Watchdog(self._settings.task_limit, self._end_lock_waits, self._drop_clients)
+        clients = Clients(self._pool, self._sandbox)
+        watchdog = Watchdog(self._settings.task_limit, clients)
         try:
             for service in self._sandbox.services.values():
                 service.before_run(dates.start)
             with self._dag_code(caught):
-                process = Process(self._sandbox, self._runtime.output)
-                simulation = Simulation(self._clock, process, watchdog, self.dags, stubs, self._after_task)
+                process = Process(self._sandbox, self._runtime.output, self._modules)
+                simulation = Simulation(self._clock, process, watchdog, self.dags, stubs, clients)
                 run = simulation.run(dag, dates, conf and dict(conf), self._own_work)
         finally:
             self.dags.forget()
@@ -99,7 +102,8 @@ class Deployment:
 
     def close(self) -> None:
         self._forget_code()
-        self._exit.close()
+        with warnings.catch_warnings(action="ignore", category=ResourceWarning):  # for log files that tasks left open
+            self._exit.close()
 
     def _dag_and_dates(self, wanted: Any, logical_date: DateLike | None) -> tuple[Any, Dates]:
         __tracebackhide__ = True
@@ -107,7 +111,7 @@ class Deployment:
         dag = self.dags[wanted] if isinstance(wanted, str) else self._adopt(wanted)
         dates = dates_for(dag, logical_date, self._settings.now or datetime.now(UTC))
         # A worker imports the file when the task starts, so that is the day that its top-level code must see.
-        files = [dag.fileloc, *self._project_modules().values()]
+        files = [str(module.__file__) for module in self.dags.code_of(dag)]
         if is_fresh and any(_READS_THE_CLOCK.search(Path(file).read_bytes()) for file in files):
             self._forget_code()
             with time_machine.travel(dates.start.timestamp()):
@@ -130,16 +134,13 @@ class Deployment:
             self.dags.made_in_test[dag.dag_id] = dag
         return dag
 
-    def _check_stubs(self, dag: Any, stubs: Iterable[str]) -> None:
-        def matches(pattern: str, dags: Iterable[Any]) -> bool:
-            return any(fnmatchcase(task_id, pattern) for dag in dags for task_id in dag.task_ids)
-
-        for pattern in stubs:
-            if not matches(pattern, [dag, *self.dags.made_in_test.values()]):
-                others = self.dags.scan()[0].values() if self._settings.dags.is_dir() else ()
-                if not matches(pattern, others):
-                    known = suggest(pattern, dag.task_ids) or f" Its tasks: {', '.join(dag.task_ids)}"
-                    raise DagrigError(f"rig.stub({pattern!r}) matches no task of {dag.dag_id!r}.{known}")
+    def _check_stubs(self, dag: Any, stubs: Stubs) -> None:
+        dags = [dag, *self.dags.made_in_test.values()]
+        if stubs.matching_none_of(dags) and self._settings.dags.is_dir():
+            dags += self.dags.scan()[0].values()
+        for pattern in stubs.matching_none_of(dags):
+            known = suggest(pattern, dag.task_ids) or f" Its tasks: {', '.join(dag.task_ids)}"
+            raise DagrigError(f"rig.stub({pattern!r}) matches no task of {dag.dag_id!r}.{known}")
 
     def _connection(self, conn_id: str) -> dict[str, Any] | None:
         if (binding := self._bindings.get(conn_id)) is None:
@@ -172,14 +173,16 @@ class Deployment:
             if issubclass(category, DeprecationWarning | FutureWarning) or "Deprecat" in category.__name__:
                 caught.append(f"{category.__name__}: {message}")
 
-        before = set(sys.modules)
-        with self._runtime.output.capturing(), self._sandbox.inside(), warnings.catch_warnings():
+        self._exit.callback(process_state.of_interpreter())
+        with (
+            self._runtime.output.capturing(),
+            self._sandbox.inside(),
+            self._modules.noting(),
+            warnings.catch_warnings(),
+        ):
             warnings.simplefilter("always")  # pytest's -W error must not change what a task does
             warnings.showwarning = note
-            try:
-                yield
-            finally:
-                self._modules |= sys.modules.keys() - before
+            yield
 
     @contextmanager
     def _own_work(self) -> Iterator[None]:
@@ -189,26 +192,4 @@ class Deployment:
     def _forget_code(self) -> None:
         """The project's modules may hold what they read or opened in this test, so the next imports them again."""
         self.dags.forget()
-        for name in self._project_modules():
-            del sys.modules[name]
-            package, _, attribute = name.rpartition(".")
-            getattr(sys.modules.get(package), "__dict__", {}).pop(attribute, None)
-        self._modules.clear()
-
-    def _project_modules(self) -> dict[str, str]:
-        """Those that DAG code imported in this test, with their files."""
-        project = (f"{self._settings.root}/", f"{self._settings.dags}/")
-        files = {name: getattr(sys.modules.get(name), "__dict__", {}).get("__file__") or "" for name in self._modules}
-        return {name: file for name, file in files.items() if file.startswith(project) and not is_library(file)}
-
-    def _after_task(self) -> None:
-        with self._sandbox.outside():
-            for service in list(self._pool.used.values()):
-                service.after_task()
-
-    def _end_lock_waits(self) -> str:
-        return "\n".join(filter(None, (service.blocked() for service in list(self._pool.used.values()))))
-
-    def _drop_clients(self) -> None:
-        for service in list(self._pool.used.values()):
-            service.after_run()
+        self._modules.keep_only({})

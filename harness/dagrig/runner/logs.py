@@ -7,17 +7,27 @@ import time
 import traceback
 from collections.abc import Iterator, MutableMapping
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from io import BufferedWriter, TextIOWrapper
 from pathlib import Path
 from typing import Any
 
 # What these say is about running Airflow, not about the task.
 _MACHINERY = ("httpx", "airflow.api_fastapi", "airflow.sdk.execution_time.supervisor", "airflow.models.dagrun")
+_CLUTTER = ("::group::", "::endgroup::", "Skipping masking for a secret")
+
+
+class _KeptOpen(BufferedWriter):
+    """A task may close its standard output, if only by dropping a wrapper of its own round it."""
+
+    def close(self) -> None:
+        if not self.closed:
+            self.flush()
 
 
 class Output(logging.Handler):
     def __init__(self, file: Path) -> None:
         super().__init__()
-        self._writer = file.open("a", buffering=1, encoding="utf-8", errors="backslashreplace")
+        self._writer = TextIOWrapper(_KeptOpen(file.open("ab", 0)), "utf-8", "backslashreplace", line_buffering=True)
         self._reader = file.open(encoding="utf-8", errors="replace")
         self._terminal: dict[int, int] = {}
 
@@ -69,6 +79,9 @@ class Output(logging.Handler):
             self.handleError(record)
 
     def take_over_airflows_logging(self) -> None:
+        for package in "airflow", "airflow.sdk":  # it warns of each short Variable, even when the test sets one
+            masker = logging.getLogger(f"{package}._shared.secrets_masker.secrets_masker")
+            masker.addFilter(lambda record: not str(record.msg).startswith(_CLUTTER))
         # With no stream handler here, dag.test() would add one, and every line would stand twice.
         silent = logging.StreamHandler()
         silent.setLevel(logging.CRITICAL + 1)
@@ -103,11 +116,11 @@ class Output(logging.Handler):
         structlog.configure(processors=[write], cache_logger_on_first_use=False)
 
     def close_file(self) -> None:
-        self._writer.close()
+        self._writer.buffer.raw.close()
         self._reader.close()
 
     def _write(self, logger: str, level: str, text: str) -> None:
-        is_noise = text.startswith(("::group::", "::endgroup::")) or (level == "INFO" and logger.startswith(_MACHINERY))
+        is_noise = text.startswith(_CLUTTER) or (level == "INFO" and logger.startswith(_MACHINERY))
         if self._terminal and not is_noise:
             self._writer.write(f"[{time.strftime('%Y-%m-%d %H:%M:%S', time.gmtime())}] {level} - {text}\n")
 

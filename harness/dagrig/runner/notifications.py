@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dagrig.runner.internals import find, patch
+from dagrig.sandbox.hooks.patching import when_imported
 
 log = logging.getLogger("dagrig")
 
@@ -12,10 +13,17 @@ log = logging.getLogger("dagrig")
 def install() -> None:
     notifier = find("airflow.sdk.bases.notifier:BaseNotifier", "airflow.notifications.basenotifier:BaseNotifier")
     patch(notifier, "__call__", _hold_notification)
+    when_imported(
+        "airflow.providers.smtp.operators.smtp", lambda smtp: patch(smtp.EmailOperator, "execute", _hold_task)
+    )
 
 
 def hold_email(to: Any, subject: str, *args: Any, **kwargs: Any) -> None:
     log.info("E-mail to %s not sent: %s", to, subject)
+
+
+def _hold_task(execute: object, operator: Any, *args: Any, **kwargs: Any) -> None:
+    hold_email(operator.to, operator.subject)
 
 
 def _hold_notification(call: Callable[..., None], notifier: Any, *args: Any) -> None:

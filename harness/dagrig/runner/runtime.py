@@ -15,8 +15,8 @@ from dagrig.runner import garbage
 from dagrig.runner.database import Database
 from dagrig.runner.home import Home
 from dagrig.runner.logs import Output
-from dagrig.sandbox import clock_functions
 from dagrig.sandbox import sandbox as sandbox_module
+from dagrig.sandbox.clock import functions as clock_functions
 
 if TYPE_CHECKING:
     from dagrig.runner.sources import Sources
@@ -28,9 +28,8 @@ class Runtime:
     def __init__(self, home: Home) -> None:
         self.home = home
         _check_pins()
-        clock_functions.install()
-        clock_functions.install_for_asyncio()
         sandbox_module.install()
+        clock_functions.install_for_libraries()
         self.database = Database(home.database)
         self.database.reset()
         self.output = Output(home.folder / "output.log")

@@ -19,9 +19,9 @@ from dagrig.runner import versions
 from dagrig.runner.attempt import Attempt
 from dagrig.runner.dates import Dates
 from dagrig.runner.internals import RELEASE, patch
-from dagrig.sandbox.clock import EndlessWait
-from dagrig.sandbox.clock_fiber import Fiber
-from dagrig.sandbox.clock_watchdog import Blocked
+from dagrig.sandbox.clock.clock import EndlessWait
+from dagrig.sandbox.clock.fiber import Fiber
+from dagrig.sandbox.clock.watchdog import Blocked
 
 if TYPE_CHECKING:
     from dagrig.runner.simulation import Simulation
@@ -162,7 +162,7 @@ class Scheduler:
         states = None
         settled = False
         while True:
-            self._fiber.real_seconds = 0
+            self.simulation.watchdog.count_afresh()
             self._wait(settled)
             session.expire_all()
             if (left := self._time_left()) is not None and (left <= 0 or self._killed):

@@ -4,6 +4,7 @@ import logging
 import math
 import re
 import time
+from datetime import UTC, datetime
 from typing import Any
 
 import time_machine
@@ -13,6 +14,7 @@ _WATCHERS = {
     *("FileTrigger", "SFTPTrigger", "MongoTrigger", "WorkflowTrigger", "DagStateTrigger"),
 }
 _CLOCK_WATCHERS = {"DateTimeSensor", "TimeDeltaSensor", "TimeSensor", "DayOfWeekSensor", "DateTimeTrigger"}
+_TIME_OF_DAY = ("TimeSensor", "TimeSensorAsync")
 _USER_CODE = ("python_callable", "success", "failure", "execution_date_fn")
 _CODE_AT_EVERY_START = ("on_execute_callback", "_pre_execute_hook")
 _VOLATILE = re.compile(
@@ -24,6 +26,14 @@ _PURE_CALLS = {
     *("count", "sum", "min", "max", "avg", "coalesce", "nullif", "cast", "date", "date_trunc", "lower", "upper"),
     *("select", "from", "where", "exists", "in", "and", "or", "not", "as", "on", "join", "any", "all", "filter"),
 }
+
+
+def aim_at_today(operator: Any) -> None:
+    """A TimeSensor picks its day when it is made, which a worker does as the task starts."""
+    if hasattr(operator, "target_datetime") and any(kind.__name__ in _TIME_OF_DAY for kind in type(operator).__mro__):
+        zone = operator.dag.timezone
+        at = operator.target_datetime.astimezone(zone).time()
+        operator.target_datetime = datetime.combine(datetime.now(zone), at, zone).astimezone(UTC)
 
 
 def idle_time(sensor: Any, task: Any, context: Any, interval: float, left: float) -> float | None:

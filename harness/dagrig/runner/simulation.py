@@ -1,9 +1,8 @@
 """One `rig.run`: the DAG's run, and those that it triggers, on one clock."""
 
 import traceback
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext
-from fnmatch import fnmatchcase
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from airflow.models.dagrun import DagRun
@@ -13,17 +12,19 @@ from sqlalchemy import select
 from dagrig.errors import DagrigError, Hang
 from dagrig.results import Run
 from dagrig.runner import versions
+from dagrig.runner.clients import Clients
 from dagrig.runner.dags import Dags
 from dagrig.runner.dates import Dates
 from dagrig.runner.isolation import Process
+from dagrig.runner.modules import connections_in
 from dagrig.runner.scheduler import Scheduler
-from dagrig.runner.tracebacks import users_frames
-from dagrig.sandbox.clock import Clock, EndlessWait
-from dagrig.sandbox.clock_fiber import Fiber
-from dagrig.sandbox.clock_watchdog import Watchdog
+from dagrig.runner.stubs import Stubs
+from dagrig.runner.tracebacks import users_frames, without_tracebacks
+from dagrig.sandbox.clock.clock import Clock, EndlessWait
+from dagrig.sandbox.clock.fiber import Fiber
+from dagrig.sandbox.clock.watchdog import Watchdog
 
 MOST_TRIGGERED_RUNS = 200
-_CONNECTIONS = ("psycopg", "sqlalchemy.engine", "sqlalchemy.orm.session", "pymongo", "paramiko", "sqlite3")
 
 
 class Simulation:
@@ -33,17 +34,16 @@ class Simulation:
         process: Process,
         watchdog: Watchdog,
         dags: Dags,
-        stubs: Mapping[str, Any],
-        after_task: Callable[[], object],
+        stubs: Stubs,
+        clients: Clients,
     ) -> None:
         self.clock = clock
         self.process = process
         self.watchdog = watchdog
-        self.after_task = after_task
-        self.executing = 0  # tasks that are in the middle of their code
+        self.clients = clients
         self.hints: list[str] = []
         self._dags = dags
-        self._stubs = stubs
+        self.stubs = stubs
         self._registered: dict[str, Any] = {}
         self._connect_at_import: set[str] = set()
         self._triggered = 0
@@ -65,12 +65,6 @@ class Simulation:
             with versions.talking_to_airflow():
                 return self._dags.imported_again(task.dag).task_dict[task.task_id]
         return task
-
-    def stub_for(self, task_id: str) -> tuple[Any] | None:
-        """The latest stub that matches."""
-        return next(
-            ((value,) for pattern, value in reversed([*self._stubs.items()]) if fnmatchcase(task_id, pattern)), None
-        )
 
     def expect_trigger(self, dag_id: str, parent: Scheduler) -> None:
         """A task is about to trigger this DAG. When that task next waits or ends, start the runs that it queued."""
@@ -108,14 +102,16 @@ class Simulation:
             ]
         if stack := "".join(traceback.format_list(users_frames(frames))):
             lines += ["It was at:", stack.rstrip()]
-        if ending := log.splitlines()[-5:]:
+        if ending := without_tracebacks(log)[-5:]:
             lines += ["The end of its log:", *(f"  {line}" for line in ending)]
         return Hang("\n".join(filter(None, lines)))
 
     def _register(self, dag: Any) -> None:
         self._registered[dag.dag_id] = dag
         versions.register(dag)
-        if module := self._dags.module_of(dag):
-            self.process.watch(module)
-            if any(type(value).__module__.startswith(_CONNECTIONS) for value in vars(module).values()):
-                self._connect_at_import.add(dag.dag_id)
+        code = self._dags.code_of(dag)
+        self.process.start_from(code)
+        for connection in connections_in(code) if self._dags.module_of(dag) else ():
+            self._connect_at_import.add(dag.dag_id)
+            with suppress(Exception):  # in production this import's process has ended, and its locks with it
+                connection.rollback()

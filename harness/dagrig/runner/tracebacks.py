@@ -31,5 +31,15 @@ def format_error(error: BaseException, root: Path) -> str:
     return _CARETS.sub("", "\n".join(lines)).replace(f'File "{root}/', 'File "')
 
 
+def without_tracebacks(log: str) -> list[str]:
+    """Airflow's own log of the error repeats, at length, what a message already shows."""
+    lines, skipping = [], False
+    for line in log.splitlines():
+        skipping = "Task failed with exception" in line or (skipping and not line.startswith("["))
+        if not skipping:
+            lines.append(line)
+    return lines
+
+
 def is_library(file: str) -> bool:
     return file.startswith(_LIBRARIES) or "/site-packages/" in file or "/dist-packages/" in file

@@ -10,7 +10,7 @@ from airflow.models.trigger import Trigger
 from airflow.utils.session import create_session
 
 from dagrig.runner import sensors, versions
-from dagrig.sandbox.clock import Clock
+from dagrig.sandbox.clock.clock import Clock
 
 log = logging.getLogger("dagrig")
 

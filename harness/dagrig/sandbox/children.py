@@ -40,6 +40,7 @@ _BASH_SOCKET = re.compile(r"/dev/(tcp|udp)/([\w.-]+)/(\d+)")
 _PSQL_COMMAND, _EVERYTHING = re.compile(r"^[ \t]*\\[a-z].*", re.MULTILINE), re.compile(r".+", re.DOTALL)
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
 _TRUST_VARIABLES = ("CURL_CA_BUNDLE", "SSL_CERT_FILE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS")
+_WGET_SETTINGS = "waitretry = 0\n"  # or it would go on trying a refused address for minutes
 _DNS_PORT = 53
 
 
@@ -50,6 +51,8 @@ class Children:
         self._guard, self._disk = guard, guard.disk
         self._gateway = Gateway(guard)
         self._lock = RLock()
+        self._wgetrc = guard.folder / "wgetrc"
+        self._wgetrc.write_text(_WGET_SETTINGS)
         self._stand_ins = guard.folder / "bin"
         self._stand_ins.mkdir()
         script = guard.folder / "stand-in"
@@ -139,13 +142,14 @@ class Children:
         env[PROGRAM_FOLDERS] = os.pathsep.join(homes)
         env["PYTHONPATH"] = _prepend(_BOOT, env.get("PYTHONPATH", ""))
         env |= dict.fromkeys(_PROXY_VARIABLES, self._gateway.proxy) | {"no_proxy": "", "NO_PROXY": ""}
+        env["WGETRC"] = str(self._wgetrc)
         if site := next(iter(self._guard.addresses.sites.values()), None):
-            trusted, wgetrc = self._guard.folder / "trusted.pem", self._guard.folder / "wgetrc"
+            trusted = self._guard.folder / "trusted.pem"
             if not trusted.exists():
                 usual = self._guard.addresses.allowed and ssl.get_default_verify_paths().cafile
                 trusted.write_bytes(site.authority.encode() + (Path(usual).read_bytes() if usual else b""))
-                wgetrc.write_text(f"ca_certificate = {trusted}\n")
-            env |= dict.fromkeys(_TRUST_VARIABLES, str(trusted)) | {"WGETRC": str(wgetrc)}
+                self._wgetrc.write_text(f"{_WGET_SETTINGS}ca_certificate = {trusted}\n")
+            env |= dict.fromkeys(_TRUST_VARIABLES, str(trusted))
         return env
 
     def _fence(self, ports: set[int]) -> dict[str, Any]:

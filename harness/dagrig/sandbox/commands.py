@@ -13,6 +13,10 @@ SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
 _PATH_START = r"""(?:^|(?<=[\s=:,;|&<>(\[{`@])|(?<=:-)|(?<=^-\w)|(?<=\s-\w)|(?<=file://)|(?<=sqlite:///))[\\"']*"""
 _SHEBANG = re.compile(rf"#!.*\b({'|'.join(SHELLS)})\b".encode())
 _WORD = re.compile(r"[\w./@+-]+")
+_RUN_BY_A_SHELL = re.compile(  # whatever its name; not after -c, which takes a command
+    rf"""(?:(?<![\w.-])(?:{"|".join(SHELLS)}|source)|(?:^|[;&|]) *\.)(?: +-[abd-z]+)* +["']?(?=([\w./][\w./@+-]*))""",
+    re.M,
+)
 _LONGEST_SCRIPT = 10_000_000  # bytes; anything longer is an installer with a payload
 
 
@@ -44,8 +48,10 @@ class Commands:
         folders = [*folders, *filter(os.path.isdir, named)]
         folders += [os.path.join(folder, word) for word in re.findall(r"\bcd\s+([\w./-]+)", text) for folder in folders]
         places = {f"{folder}/{word}" for folder in set(folders) for word in words if "." in word or "/" in word}
-        for place in sorted({*named, *places}):
-            if os.path.isfile(place) and lies_in(os.path.realpath(place), self._disk.root) and _is_script(Path(place)):
+        run = {os.path.join(folder, word) for folder in set(folders) for word in _RUN_BY_A_SHELL.findall(text)}
+        for place in sorted({*named, *places, *run}):
+            is_private = os.path.isfile(place) and lies_in(os.path.realpath(place), self._disk.root)
+            if is_private and (place in run or _is_script(Path(place))):
                 yield os.path.realpath(place)
 
     def _real_prefix(self, found: re.Match[str]) -> str:

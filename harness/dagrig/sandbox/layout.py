@@ -35,6 +35,7 @@ def make_disk(settings: Settings, root: Path, own: Iterable[Path]) -> Disk:
     private = {"/tmp": "", tempfile.gettempdir(): "", HOME: "", COMPOSE_HOME: "", ASTRO_HOME: ""}
     for home in COMPOSE_HOME, ASTRO_HOME:
         private |= {f"{home}/{name}": str(folder) for name, folder in _code(settings).items()}
+    private[f"{airflow_home(settings)}/logs"] = ""  # the official image has it
     if project in private:  # the project stands where production has it
         private = {prefix: source for prefix, source in private.items() if not lies_in(prefix, project)}
         private |= {project: ""} | {

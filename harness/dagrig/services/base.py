@@ -61,7 +61,11 @@ class Service(ABC):
     def before_run(self, start: datetime) -> None:  # noqa: B027 - most kinds have nothing to do
         """A run is about to start, at this virtual time."""
 
-    def after_task(self) -> None:  # noqa: B027
+    def clients(self) -> list[int]:
+        """The sessions that are open and could hold a lock."""
+        return []
+
+    def after_task(self, spared: Iterable[int] = ()) -> None:  # noqa: B027
         """Let go of the locks that a task left behind, as its process's exit would."""
 
     def after_run(self) -> None:
@@ -78,8 +82,12 @@ class Service(ABC):
         """Generated passwords and keys, for masking."""
         return [self.server.password]
 
+    def held_up(self) -> list[int]:
+        """From any thread: the clients that wait for a lock."""
+        return []
+
     def blocked(self) -> str:
-        """From a watchdog thread: describe the locks that clients wait for, if any, and end those clients."""
+        """From a watchdog thread: cancel the running statements, and describe the locks that held them."""
         return ""
 
     def close(self) -> None:

@@ -62,7 +62,7 @@ class _AfterImport:
     """An import finder that finds nothing itself, and calls back once certain modules have run."""
 
     def __init__(self) -> None:
-        self.callbacks: dict[str, Callable[[Any], None]] = {}
+        self.callbacks: dict[str, list[Callable[[Any], None]]] = {}
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name not in self.callbacks:
@@ -74,7 +74,8 @@ class _AfterImport:
             def exec_module(module: ModuleType) -> None:
                 run(module)
                 if module.__name__ == name:  # one loader may serve many modules
-                    self.callbacks[name](module)
+                    for callback in self.callbacks[name]:
+                        callback(module)
 
             spec.loader.exec_module = exec_module  # type: ignore[method-assign]
         return spec
@@ -92,6 +93,6 @@ def when_imported(name: str, callback: Callable[[Any], None]) -> None:
     """Call back with the module: now if it is loaded, and whenever it is imported. Imports nothing."""
     if _after_import not in sys.meta_path:
         sys.meta_path.insert(0, _after_import)
-    _after_import.callbacks[name] = callback
+    _after_import.callbacks.setdefault(name, []).append(callback)
     if sys.modules.get(name):
         callback(sys.modules[name])

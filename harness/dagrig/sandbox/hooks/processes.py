@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import subprocess
 import tempfile
 from typing import Any
@@ -112,6 +113,7 @@ def _fork(fork: Function) -> Any:
     ticket = process.guard.ticket()
     pid = fork()
     if pid == 0:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # with Airflow's handler, a pool could not end its workers
         join(ticket)
     return pid
 

@@ -62,6 +62,9 @@ class Cluster:
         holders = "SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND pid IS NOT NULL"
         return [pid for (pid,) in self.run(f"SELECT pid {_CLIENTS} AND state = 'idle' AND pid NOT IN ({holders})")]
 
+    def clients_held_up(self) -> list[int]:
+        return [pid for (pid,) in self.run(f"SELECT pid {_CLIENTS} AND pg_blocking_pids(pid) <> '{{}}'")]
+
     def end_clients(self, spared: Collection[int] = ()) -> None:
         """Returns once they are gone, and their locks with them."""
         doomed = [pid for pid in self.clients() if pid not in spared]
@@ -69,8 +72,8 @@ class Cluster:
             rows = self.run(f"SELECT pid, pg_terminate_backend(pid) {_CLIENTS} AND pid = ANY({literal(doomed)})")
             doomed = [pid for pid, _ in rows]
 
-    def end_lock_waits(self) -> str:
-        """Who waits for whom. Has a session of its own, since any other may be the one that waits."""
+    def end_statements(self) -> str:
+        """End every running statement, and tell who waited for whom. Any other session than its own may be waiting."""
         session = Session(self.server, HOME, administrative=True)
         try:
             rows = session.run(
@@ -78,8 +81,7 @@ class Cluster:
                 FROM pg_stat_activity w, unnest(pg_blocking_pids(w.pid)) AS blocker
                 LEFT JOIN (SELECT pid, state, query FROM pg_stat_activity) h ON h.pid = blocker ORDER BY 1"""
             )
-            for waiter in {row[0] for row in rows}:
-                session.run(f"SELECT pg_terminate_backend({waiter})")
+            session.run(f"SELECT pg_cancel_backend(pid) {_CLIENTS} AND state = 'active'")
         finally:
             session.close()
         return "\n".join(

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dagrig.sandbox.clock import Clock
+    from dagrig.sandbox.clock.clock import Clock
 
 _PATIENCE = 0.05  # real seconds for other coroutines' sockets to answer before time jumps past them
 

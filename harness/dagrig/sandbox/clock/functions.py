@@ -8,10 +8,12 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
+from threading import Condition, Thread
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dagrig.sandbox.clock import Clock
+    from dagrig.sandbox.clock.clock import Clock
 
 real_sleep = time.sleep
 real_monotonic = time.monotonic
@@ -21,6 +23,7 @@ _KEEP_REAL_TIME = (sys.stdlib_module_names - {"sched"}) | {
     *("pg8000", "psycopg", "psycopg2", "psycopg_pool", "asyncpg", "sqlalchemy", "aiosqlite", "pymongo", "bson"),
     *("paramiko", "asyncssh", "aiohttp", "aiohappyeyeballs", "httpcore", "httpcore2", "anyio", "asgiref", "a2wsgi"),
 }
+_WAIT = Condition.wait.__code__  # events and queues wait in it too
 _clock: "Clock | None" = None
 
 
@@ -47,14 +50,16 @@ def install() -> None:
         setattr(time, f"{name}_ns", nanoseconds)
 
 
-def install_for_asyncio() -> None:
-    """Apart from `install`, since importing asyncio would slow down every pytest run."""
+@cache
+def install_for_libraries() -> None:
+    """Apart from `install`, since these imports would slow down every pytest run."""
     import asyncio
 
-    from dagrig.sandbox.clock_asyncio import sleep
+    from dagrig.sandbox.clock import event_loops, psycopg2_waits
+    from dagrig.sandbox.hooks.patching import when_imported
 
-    if not isinstance(asyncio.sleep, _Switch):
-        asyncio.sleep = _Switch(asyncio.sleep, sleep)
+    asyncio.sleep = _Switch(asyncio.sleep, event_loops.sleep)
+    when_imported("psycopg2", lambda module: psycopg2_waits.install(module, lambda: bool(_clock and _clock.sleepers())))
 
 
 @contextmanager
@@ -62,13 +67,12 @@ def follow(clock: "Clock") -> Iterator[None]:
     from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
     from multiprocessing.process import BaseProcess
     from subprocess import Popen
-    from threading import Thread
 
     global _clock
     with ExitStack() as stack:
         for starter in (
             _tracked(Popen, "__init__", lambda child, _: child.poll() is None),
-            _tracked(Thread, "start", lambda thread, _: thread.is_alive()),
+            _tracked(Thread, "start", lambda thread, _: _is_working(thread)),
             _tracked(BaseProcess, "start", lambda process, _: process.is_alive()),
             _tracked(ThreadPoolExecutor, "submit", lambda _, future: not future.done()),
             _tracked(ProcessPoolExecutor, "submit", lambda _, future: not future.done()),
@@ -98,6 +102,12 @@ def _tracked(owner: type, name: str, is_busy: Callable[[Any, Any], bool]) -> Ite
         yield
     finally:
         setattr(owner, name, start)
+
+
+def _is_working(thread: Thread) -> bool:
+    """A daemon that is waiting itself, as for its next heartbeat, is not what the task waits for."""
+    frame = sys._current_frames().get(thread.ident or 0)
+    return thread.is_alive() and not (thread.daemon and frame and frame.f_code is _WAIT)
 
 
 def _calling_package() -> str:

@@ -9,7 +9,7 @@ from datetime import timedelta
 
 from greenlet import greenlet
 
-from dagrig.sandbox.clock_functions import real_monotonic, real_sleep
+from dagrig.sandbox.clock.functions import real_monotonic, real_sleep
 
 
 class Stopped(BaseException):
@@ -38,6 +38,7 @@ class Fiber:
         self.slept_at = (0.0, 0.0)  # logical, visible
         self.interval = 0.0
         self.waits = 0
+        self.asleep = False
         # While its pokes can only succeed after someone else has acted: for how long it may skip them.
         self.idle_for: float | None = None
         self.idle = False

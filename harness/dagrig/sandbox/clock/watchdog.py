@@ -1,16 +1,21 @@
-"""Interrupts a fiber that is busy or blocked in real time past a deadline of its own, or past the limit."""
+"""Interrupts a fiber that is busy or blocked in real time past a deadline, past the limit, or on a lock."""
 
 import signal
 import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from types import FrameType
+from typing import TYPE_CHECKING, Protocol
 
-from dagrig.sandbox.clock_fiber import Fiber
-from dagrig.sandbox.clock_functions import real_monotonic
+from dagrig.errors import DagrigError
+from dagrig.sandbox.clock.fiber import Fiber
+from dagrig.sandbox.clock.functions import real_monotonic
+
+if TYPE_CHECKING:
+    from dagrig.sandbox.clock.clock import Clock
 
 _SIGNAL = signal.SIGVTALRM  # SIGALRM belongs to pytest-timeout and to task code
 _TICK = 0.05
@@ -22,11 +27,24 @@ class Blocked(BaseException):
     """Raised in a task that has used up its real time. Not an Exception, so that task code cannot swallow it."""
 
 
+class Clients(Protocol):
+    """The tasks' sessions on the servers. Called from any thread."""
+
+    def held_up(self) -> set[object]:
+        """Those that wait for a lock."""
+
+    def end_statements(self) -> str:
+        """Cancel their running statements, and describe the locks that held them."""
+
+    def drop(self) -> None: ...
+
+
 class Watchdog:
-    def __init__(self, limit: float, end_lock_waits: Callable[[], str], drop_clients: Callable[[], object]) -> None:
+    def __init__(self, limit: float, clients: Clients) -> None:
         self.limit = limit
-        self._end_lock_waits = end_lock_waits
-        self._drop_clients = drop_clients
+        self._clients = clients
+        self._held_up: set[object] = set()
+        self._newly_held_up: set[object] = set()
         self._turn: tuple[Fiber, float] | None = None
         self._done = threading.Event()
         self._delivered = threading.Event()
@@ -34,22 +52,32 @@ class Watchdog:
         self.stack = traceback.StackSummary()
         self.locks = ""
 
-    def __enter__(self) -> None:
-        self._previous_handler = signal.signal(_SIGNAL, self._interrupt)
-        self._thread = threading.Thread(target=self._patrol, name="dagrig-watchdog", daemon=True)
-        self._thread.start()
-
-    def __exit__(self, *_: object) -> None:
-        self._done.set()
-        self._delivered.set()
-        self._thread.join()
-        signal.signal(_SIGNAL, self._previous_handler)
+    @contextmanager
+    def on_duty(self, clock: "Clock") -> Iterator[None]:
+        self._clock = clock
+        previous_handler = signal.signal(_SIGNAL, self._interrupt)
+        thread = threading.Thread(target=self._patrol, name="dagrig-watchdog", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            self._done.set()
+            self._delivered.set()
+            thread.join()
+            signal.signal(_SIGNAL, previous_handler)
 
     def watch(self, fiber: Fiber | None) -> None:
         now = real_monotonic()
         if self._turn:
             self._turn[0].real_seconds += now - self._turn[1]
         self._turn = (fiber, now) if fiber else None
+
+    def count_afresh(self) -> None:
+        """The fiber whose turn it is has got somewhere, as with each poke of a sensor."""
+        if self._turn:
+            fiber = self._turn[0]
+            self.watch(fiber)
+            fiber.real_seconds = 0
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -70,6 +98,8 @@ class Watchdog:
             deadline = fiber.next_deadline()
             overran = fiber.real_seconds + real_monotonic() - began > self.limit
             if not overran and not (deadline and deadline.moment <= time.time()):
+                if real_monotonic() - began > _TICK and self._clock.sleepers() and self._is_newly_held_up():
+                    signal.pthread_kill(main, _SIGNAL)
                 continue
             frame = sys._current_frames()[main]
             if _is_debugging(frame):
@@ -82,10 +112,17 @@ class Watchdog:
             signal.pthread_kill(main, _SIGNAL)
             # libpq does not return to Python for a signal, so the server has to end the wait.
             if overran or not self._delivered.wait(_GRACE):
-                self.locks = self._end_lock_waits() or self.locks
+                self.locks = self._clients.end_statements() or self.locks
             if not self._delivered.wait(_GRACE) and overran:
-                self._drop_clients()
+                self._clients.drop()
             self._done.wait(_GRACE if overran else 0)
+
+    def _is_newly_held_up(self) -> bool:
+        before = self._held_up
+        with suppress(DagrigError):  # a server that has died is reported when the run ends
+            self._held_up = self._clients.held_up()
+        self._newly_held_up |= self._held_up - before
+        return bool(self._held_up - before)
 
     def _interrupt(self, signum: int, frame: FrameType | None) -> None:
         self._delivered.set()
@@ -93,6 +130,9 @@ class Watchdog:
             if self._turn[0] is self.blocked:
                 raise Blocked
             self._turn[0].check_deadlines()
+            own, self._newly_held_up = self._newly_held_up, set()
+            if own:
+                self._clock.wait_for_sleepers(lambda: bool(own & self._clients.held_up()))
 
 
 def _is_debugging(frame: FrameType) -> bool:

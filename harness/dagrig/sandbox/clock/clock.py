@@ -18,9 +18,9 @@ import time_machine
 from greenlet import greenlet
 
 from dagrig.results import Event
-from dagrig.sandbox import clock_functions
-from dagrig.sandbox.clock_fiber import Deadline, Fiber, Stopped
-from dagrig.sandbox.clock_watchdog import Watchdog
+from dagrig.sandbox.clock import functions
+from dagrig.sandbox.clock.fiber import Deadline, Fiber, Stopped
+from dagrig.sandbox.clock.watchdog import Watchdog
 
 # A task with no timeout that has waited this long and this often, with nothing else left to happen, never ends.
 ENDLESS_SECONDS = timedelta(days=7).total_seconds()
@@ -53,6 +53,10 @@ class Clock:
 
     def now(self) -> datetime:
         return datetime.now(UTC)
+
+    @property
+    def is_running(self) -> bool:
+        return self._traveller is not None
 
     @property
     def elapsed(self) -> timedelta:
@@ -94,7 +98,7 @@ class Clock:
         """Start at `start`, call `begin` to spawn the first fiber, and take turns until every fiber has ended."""
         self._start, self._logical, self.skipped, self.events = start.timestamp(), 0.0, 0.0, []
         self._watchdog, self._hub = watchdog, greenlet.getcurrent()
-        with time_machine.travel(self._start) as self._traveller, clock_functions.follow(self), watchdog:
+        with time_machine.travel(self._start) as self._traveller, functions.follow(self), watchdog.on_duty(self):
             try:
                 begin()
                 while self._fibers:
@@ -122,7 +126,7 @@ class Clock:
         """Let `seconds` pass for the calling fiber. Anywhere else, as in a thread, they really pass."""
         fiber = self.fiber
         if fiber is None or fiber.greenlet is not greenlet.getcurrent():
-            clock_functions.real_sleep(seconds)
+            functions.real_sleep(seconds)
             return
         fiber.waits += 1
         began = self._seconds
@@ -137,9 +141,11 @@ class Clock:
             self._set_due(fiber, 1)
         if self._is_endless(fiber):
             raise EndlessWait
+        fiber.asleep = True
         try:
             self._wait(fiber)
         finally:
+            fiber.asleep = False
             fiber.on_wait(timedelta(seconds=began), self.elapsed)
 
     def park(self) -> None:
@@ -154,6 +160,22 @@ class Clock:
         self.fiber.due = math.inf
         self.wake(self.fiber)
         self._wait(self.fiber)
+
+    def sleepers(self) -> list[Fiber]:
+        """The other fibers that are asleep in their own code, where they may hold a lock. A sensor lets go of its."""
+        return [fiber for fiber in self._fibers if fiber.asleep and not fiber.has_timeout and math.isfinite(fiber.due)]
+
+    def wait_for_sleepers(self, is_held_up: Callable[[], bool]) -> None:
+        """The calling fiber waits for a lock: let time pass for those that may hold it."""
+        fiber = self.fiber
+        assert fiber
+        began = self.elapsed
+        while (sleepers := self.sleepers()) and is_held_up():
+            first = min(sleepers, key=lambda sleeper: sleeper.due)
+            fiber.due, fiber.wake, fiber.order = first.due, first.wake, next(self._order)
+            fiber.waits += 1
+            self._wait(fiber)
+        fiber.on_wait(began, self.elapsed)
 
     @contextmanager
     def deadline(self, seconds: float, expire: Callable[[], object]) -> Iterator[None]:

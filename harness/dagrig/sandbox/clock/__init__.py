@@ -1,0 +1,1 @@
+"""The virtual clock, and the turns that tasks take on it."""
