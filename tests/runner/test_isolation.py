@@ -68,7 +68,7 @@ def test_a_pool_of_processes_can_be_ended(rig):
     assert rig.run(dag).tasks["work"].xcom == [1, 2]
 
 
-def test_tasks_share_no_helper_module(project):
+def test_each_try_starts_as_if_just_imported(project):
     project.write(
         {
             "pyproject.toml": '[tool.dagrig.hosts]\ndb = { service = "postgres", user = "u", password = "p" }\n',
@@ -124,6 +124,23 @@ def test_tasks_share_no_helper_module(project):
 
                 uncommitted()
             """,
+            "dags/retried.py": """
+                from airflow import DAG
+                from airflow.models import BaseOperator
+
+                class Collect(BaseOperator):
+                    def __init__(self, **options):
+                        super().__init__(**options)
+                        self.rows = []
+
+                    def execute(self, context):
+                        self.rows.append(context["ti"].try_number)
+                        assert self.rows[-1] == 2
+                        return self.rows
+
+                with DAG("retried", schedule=None):
+                    Collect(task_id="collect", retries=1)
+            """,
             "dags/configured.py": """
                 from airflow import DAG
 
@@ -134,6 +151,9 @@ def test_tasks_share_no_helper_module(project):
 
                 def test_globals(rig):
                     assert [list(task.xcom) for task in rig.run("counting").tasks.values()] == [[1, 1]] * 3
+
+                def test_fields(rig):
+                    assert rig.run("retried").tasks["collect"].xcom == [2]
 
                 def test_connections(rig):
                     rig.postgres.load("orders", [{"id": "1"}])
@@ -149,4 +169,4 @@ def test_tasks_share_no_helper_module(project):
         }
     )
 
-    project.pytest().assert_outcomes(passed=3)
+    project.pytest().assert_outcomes(passed=4)

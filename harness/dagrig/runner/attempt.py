@@ -122,8 +122,7 @@ class Attempt:
         self.simulation.watchdog.count_afresh()
         errors: list[BaseException] = []
         self._update(state="queued", queued_dttm=self.clock.now())
-        with self.simulation.clients.of_a_task(self._fiber):
-            task = self.simulation.task_to_execute(self.task)
+        with self.simulation.clients.of_a_task(self._fiber), self.simulation.as_imported(self.task) as task:
             versions.run_instance(self._load(), task, self.result.xcoms, errors.append)
             for error in errors:  # Airflow takes any exception for the task's own
                 if isinstance(error, Blocked | EndlessWait | Stopped) or type(error).__name__ in _ENDS_THE_TEST:

@@ -61,7 +61,7 @@ class Process:
             self._output.take()
 
     def _remember(self) -> Restore:
-        modules = map(process_state.of_module, self._watched)
+        modules = map(process_state.of_attributes, self._watched)
         return all_of(process_state.of_process(), process_state.of_interpreter(), *modules)
 
     def _reset(self) -> None:

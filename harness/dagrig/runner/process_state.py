@@ -22,9 +22,9 @@ def all_of(*restores: Restore) -> Restore:
     return restore
 
 
-def of_module(module: ModuleType) -> Restore:
-    """Its globals, and the contents of those that are plain containers."""
-    names = vars(module)
+def of_attributes(owner: object) -> Restore:
+    """A module's globals or an operator's fields, and the contents of those that are plain containers."""
+    names = vars(owner)
     values = names.copy()
     contents = [(value, value.copy()) for name, value in values.items() if _is_container(name, value)]
 

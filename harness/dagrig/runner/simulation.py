@@ -1,8 +1,8 @@
 """One `rig.run`: the DAG's run, and those that it triggers, on one clock."""
 
 import traceback
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
 from airflow.models.dagrun import DagRun
@@ -11,7 +11,7 @@ from sqlalchemy import select
 
 from dagrig.errors import DagrigError, Hang
 from dagrig.results import Run
-from dagrig.runner import versions
+from dagrig.runner import process_state, versions
 from dagrig.runner.clients import Clients
 from dagrig.runner.dags import Dags
 from dagrig.runner.dates import Dates
@@ -59,12 +59,16 @@ class Simulation:
         run.hints = self.hints
         return run
 
-    def task_to_execute(self, task: Any) -> Any:
-        """Tasks must not share a connection that their file opens, nor with it a transaction."""
+    @contextmanager
+    def as_imported(self, task: Any) -> Iterator[Any]:
+        """The operator as a worker would find it: with no connection of another task's, and nothing of its last try."""
         if task.dag_id in self._connect_at_import:
             with versions.talking_to_airflow():
-                return self._dags.imported_again(task.dag).task_dict[task.task_id]
-        return task
+                task = self._dags.imported_again(task.dag).task_dict[task.task_id]
+        with ExitStack() as stack:
+            if self._dags.module_of(task.dag):  # a test may have given its own operator a list to fill
+                stack.callback(process_state.of_attributes(task))
+            yield task
 
     def expect_trigger(self, dag_id: str, parent: Scheduler) -> None:
         """A task is about to trigger this DAG. When that task next waits or ends, start the runs that it queued."""
