@@ -56,11 +56,12 @@ def test_a_log_file_is_opened_anew_in_each_task_and_test(rig, turn):
     assert rig.files.read("/opt/airflow/logs/etl.log") == f"turn {turn}\n".encode() * 2
 
 
-def test_a_pool_of_processes_can_be_ended(rig):
+def test_a_pool_of_processes_starts_and_ends(rig):
     def work():
-        with multiprocessing.get_context("fork").Pool(2) as pool:
-            pool.apply_async(signal.pause)
-            return pool.map(abs, [-1, -2])
+        with multiprocessing.get_context("fork").Pool(8) as pool:
+            for _ in range(7):  # so that every worker must have started
+                pool.apply_async(signal.pause)
+            return pool.map_async(abs, [-1, -2]).get(timeout=60)
 
     with DAG("pool", start_date=START, schedule=None) as dag:
         task(work)()

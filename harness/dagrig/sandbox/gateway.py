@@ -61,7 +61,7 @@ class Gateway:
             reply = None, answer(*arguments)
         except (OSError, DagrigError) as error:
             reply = getattr(error, "strerror", None) or str(error), None
-        client.sendall(json.dumps(reply).encode())
+        client.sendall(json.dumps(reply).encode() + b"\n")
 
     def _layout(self) -> list[Any]:
         disk = self._guard.disk

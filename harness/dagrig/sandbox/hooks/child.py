@@ -34,7 +34,7 @@ class _Remote:
             line.connect((LOOPBACK, int(self._port)))
             line.sendall(json.dumps([self._secret, question, arguments]).encode() + b"\n")
             with line.makefile("rb") as reply:
-                refusal, answer = json.load(reply)
+                refusal, answer = json.loads(reply.readline())  # no end of file comes while a fork holds the socket
         if refusal:
             raise PermissionError(errno.EACCES, refusal)
         return tuple(answer) if isinstance(answer, list) else answer
