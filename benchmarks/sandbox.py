@@ -25,8 +25,8 @@ PLAIN_OPEN, PLAIN_LISTDIR = builtins.open, os.listdir
 def reading_dag(name, folder, sandboxed):
     from airflow.providers.standard.operators.python import PythonOperator
 
+    from dagrig.hooks.state import placed
     from dagrig.runner.versions import DAG
-    from dagrig.sandbox.hooks.state import placed
 
     def read():
         opener, listdir = (open, os.listdir) if sandboxed else (PLAIN_OPEN, PLAIN_LISTDIR)

@@ -12,8 +12,8 @@ import pytest
 
 from dagrig.config import BACKENDS, DEFAULT_VERSIONS, Settings, find_settings
 from dagrig.errors import DagrigError
-from dagrig.runner.tracebacks import is_library
 from dagrig.session import Session
+from dagrig.tracebacks import is_library
 
 if TYPE_CHECKING:
     from dagrig.rig import Rig

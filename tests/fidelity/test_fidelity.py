@@ -24,7 +24,7 @@ DAG_IDS = [
     *(f"{mode}_{wait}" for mode in ("poke", "reschedule", "deferred") for wait in WAITS),
     *("retries_succeed", "retries_run_out", "no_retry_after_giving_up", "execution_timeouts", "backoff_times_out"),
     *("deferred_time_sensor", "clean_up_hides_a_failure", "branch_and_rules", "mapped_naps"),
-    *("globals_are_not_shared", "triggers_and_waits"),
+    *("globals_are_not_shared", "triggers_and_waits", "deferred_execution_timeout"),
 ]
 UNDER_DAGRIG = """
 import json, pathlib, sys

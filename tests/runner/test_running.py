@@ -220,6 +220,7 @@ def test_a_task_does_not_see_what_another_did_to_the_process(rig):
     def meddle():
         os.environ["MEDDLED"] = "yes"
         os.chdir("/")
+        assert signal.getsignal(signal.SIGTERM) == on_terminate
 
     with DAG("meddling", start_date=START, schedule=None) as dag:
         look = task(lambda: [os.environ.get("MEDDLED"), os.path.realpath(".")], task_id="before")

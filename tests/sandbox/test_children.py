@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from dagrig.config import Binding
-from dagrig.sandbox.hooks import fence
+from dagrig.hooks import fence
 from dagrig.sandbox.refusals import Refused
 from dagrig.sandbox.shell_writes import plain_writes
 

@@ -22,7 +22,7 @@ from dagrig.backends.programs import Installation, on_machine
 from dagrig.backends.server import LOOPBACK, Server, SshServer
 from dagrig.cache import cache_folder
 from dagrig.errors import DagrigError
-from dagrig.sandbox.hooks import fence
+from dagrig.hooks import fence
 from dagrig.workspace import SHARED_TEMP, remove
 
 _AS_OURSELVES = {"user": None, "group": None, "extra_groups": None}

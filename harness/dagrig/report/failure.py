@@ -5,7 +5,7 @@ from pathlib import Path
 from textwrap import indent
 
 from dagrig.results import Run, Task
-from dagrig.runner.tracebacks import format_error, without_tracebacks
+from dagrig.tracebacks import format_error, without_tracebacks
 
 _MOST_TASKS = 30
 _LOG_LINES = 12

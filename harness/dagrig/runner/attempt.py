@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
+import pytest
 from airflow.models.taskinstance import TaskInstance
 from airflow.models.taskreschedule import TaskReschedule
 from airflow.utils.session import create_session
@@ -28,7 +29,8 @@ if TYPE_CHECKING:
 log = logging.getLogger("dagrig")
 _current: ContextVar["Attempt | None"] = ContextVar("attempt", default=None)
 _MOST_EVENTS = 2000  # for each try; later waits are joined into one
-_ENDS_THE_TEST = ("KeyboardInterrupt", "Exit", "Failed")  # Ctrl-C, quitting the debugger, pytest-timeout
+# Airflow takes any exception for the task's own. The last three: Ctrl-C, quitting the debugger, pytest-timeout.
+_NOT_THE_TASKS = (Blocked, EndlessWait, Stopped, KeyboardInterrupt, pytest.exit.Exception, pytest.fail.Exception)
 
 
 def install() -> None:
@@ -124,8 +126,8 @@ class Attempt:
         self._update(state="queued", queued_dttm=self.clock.now())
         with self.simulation.clients.of_a_task(self._fiber), self.simulation.as_imported(self.task) as task:
             versions.run_instance(self._load(), task, self.result.xcoms, errors.append)
-            for error in errors:  # Airflow takes any exception for the task's own
-                if isinstance(error, Blocked | EndlessWait | Stopped) or type(error).__name__ in _ENDS_THE_TEST:
+            for error in errors:
+                if isinstance(error, _NOT_THE_TASKS):
                     self._kill_quietly()
                     raise error
                 self.result.error = error
@@ -165,6 +167,7 @@ class Attempt:
 
     def _render(self, render: Callable[..., Any], ti: Any, *args: Any, **kwargs: Any) -> Any:
         """The last step before `execute`: by now a mapped task has become an operator."""
+        self.simulation.process.stay_terminable()
         if stub := self.simulation.stubs.of(self.result.id):
             original = ti.task
             with suppress(Exception):  # its templates may need the very system that is missing

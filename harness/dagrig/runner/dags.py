@@ -20,7 +20,7 @@ from dagrig.runner import versions
 from dagrig.runner.internals import AIRFLOW_2
 from dagrig.runner.modules import ProjectModules
 from dagrig.runner.sources import Sources
-from dagrig.runner.tracebacks import format_error
+from dagrig.tracebacks import format_error
 
 _FILE_PREFIX = "unusual_prefix_"  # as Airflow names the module of a DAG file
 

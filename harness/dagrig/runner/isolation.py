@@ -21,9 +21,13 @@ class Process:
 
     def __init__(self, sandbox: Sandbox, output: Output, modules: ProjectModules) -> None:
         self._sandbox, self._output, self._modules = sandbox, output, modules
-        self._on_terminate = signal.getsignal(signal.SIGTERM)  # Airflow points it at the running task, and leaves it so
+        self._on_terminate = signal.getsignal(signal.SIGTERM)
         self._watched: set[ModuleType] = set()
         self.start_from(())
+
+    def stay_terminable(self) -> None:
+        """Airflow points SIGTERM at the running task, which would keep it from ending pytest."""
+        signal.signal(signal.SIGTERM, self._on_terminate)
 
     def start_from(self, watched: Iterable[ModuleType]) -> None:
         """A DAG has been imported. Tasks start as things are now, the globals of these modules included."""
@@ -68,7 +72,7 @@ class Process:
         self._sandbox.task = None
         self._modules.keep_only(self._shared)
         self._restore()
-        signal.signal(signal.SIGTERM, self._on_terminate)
+        self.stay_terminable()
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from dagrig.config import Settings
-from dagrig.runner.tracebacks import is_library
+from dagrig.tracebacks import is_library
 
 _CLIENTS = ("psycopg", "sqlalchemy.engine", "sqlalchemy.orm.session", "pymongo", "paramiko", "sqlite3")
 

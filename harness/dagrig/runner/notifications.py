@@ -4,8 +4,8 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+from dagrig.hooks.patching import when_imported
 from dagrig.runner.internals import find, patch
-from dagrig.sandbox.hooks.patching import when_imported
 
 log = logging.getLogger("dagrig")
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from types import ModuleType
 
-from dagrig.runner.tracebacks import is_library
+from dagrig.tracebacks import is_library
 
 Restore = Callable[[], None]
 

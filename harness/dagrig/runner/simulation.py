@@ -19,10 +19,10 @@ from dagrig.runner.isolation import Process
 from dagrig.runner.modules import connections_in
 from dagrig.runner.scheduler import Scheduler
 from dagrig.runner.stubs import Stubs
-from dagrig.runner.tracebacks import users_frames, without_tracebacks
 from dagrig.sandbox.clock.clock import Clock, EndlessWait
 from dagrig.sandbox.clock.fiber import Fiber
 from dagrig.sandbox.clock.watchdog import Watchdog
+from dagrig.tracebacks import users_frames, without_tracebacks
 
 MOST_TRIGGERED_RUNS = 200
 

@@ -11,8 +11,8 @@ from threading import RLock
 
 from dagrig.config import Binding, Settings, kind_of
 from dagrig.errors import DagrigError
-from dagrig.sandbox.hooks.sockets import LOOPBACK
-from dagrig.sandbox.hooks.state import process
+from dagrig.hooks.sockets import LOOPBACK
+from dagrig.hooks.state import process
 from dagrig.sandbox.refusals import Refusals
 from dagrig.services.base import Service
 from dagrig.services.http import Http

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any
 import psutil
 
 from dagrig.errors import DagrigError
+from dagrig.hooks import libpq, libraries, native_files
+from dagrig.hooks.child import PROGRAM_FOLDERS, TICKET
+from dagrig.hooks.disk import DEVICES, WRITABLE
+from dagrig.hooks.sockets import LOOPBACK
 from dagrig.sandbox import layout
 from dagrig.sandbox.commands import SHELLS, Commands
 from dagrig.sandbox.gateway import Gateway
-from dagrig.sandbox.hooks import libpq, libraries, native_files
-from dagrig.sandbox.hooks.child import PROGRAM_FOLDERS, TICKET
-from dagrig.sandbox.hooks.disk import DEVICES, WRITABLE
-from dagrig.sandbox.hooks.sockets import LOOPBACK
 from dagrig.sandbox.shell_writes import plain_writes
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from dagrig.sandbox.hooks.disk import Disk, lies_in
+from dagrig.hooks.disk import Disk, lies_in
 
 SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
 

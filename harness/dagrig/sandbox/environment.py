@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from dagrig.config import Settings
-from dagrig.sandbox.hooks.state import here
+from dagrig.hooks.state import here
 from dagrig.sandbox.layout import HOME, airflow_home
 
 Variables = dict[bytes, bytes]

@@ -9,9 +9,9 @@ from typing import Any
 from dagrig.config import Settings
 from dagrig.data.dataset import Dataset
 from dagrig.errors import DagrigError
+from dagrig.hooks.disk import PRIVATE, READ_ONLY, lies_in
+from dagrig.hooks.state import placed
 from dagrig.sandbox import layout
-from dagrig.sandbox.hooks.disk import PRIVATE, READ_ONLY, lies_in
-from dagrig.sandbox.hooks.state import placed
 from dagrig.services.base import Timeline
 from dagrig.services.tree import Content, Location, Moment, Tree
 

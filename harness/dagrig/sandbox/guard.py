@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dagrig.config import Settings
+from dagrig.hooks.disk import Disk, lies_in
+from dagrig.hooks.state import placed
 from dagrig.sandbox.addresses import Addresses, own_listeners
-from dagrig.sandbox.hooks.disk import Disk, lies_in
-from dagrig.sandbox.hooks.state import placed
 from dagrig.sandbox.refusals import Refusals
 
 if TYPE_CHECKING:

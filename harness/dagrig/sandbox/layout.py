@@ -9,7 +9,7 @@ from pathlib import Path
 
 from dagrig.config import Settings
 from dagrig.errors import DagrigError
-from dagrig.sandbox.hooks.disk import NOT_COPIED, PRIVATE, READ_ONLY, WRITABLE, Disk, lies_in
+from dagrig.hooks.disk import NOT_COPIED, PRIVATE, READ_ONLY, WRITABLE, Disk, lies_in
 
 HOME = "/home/dagrig"
 COMPOSE_HOME, ASTRO_HOME = "/opt/airflow", "/usr/local/airflow"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from dagrig.errors import DagrigError
-from dagrig.sandbox.hooks.state import lingering, process
+from dagrig.hooks.state import lingering, process
 from dagrig.sandbox.layout import SYSTEM_FOLDERS
 
 Kind = Literal["address", "url", "socket", "path", "program", "library"]

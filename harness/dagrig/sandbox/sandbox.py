@@ -13,14 +13,14 @@ from typing import Any
 from dagrig.backends.server import SshServer
 from dagrig.config import Binding, Settings, kind_of
 from dagrig.errors import DagrigError, needs_extra
+from dagrig.hooks import install
+from dagrig.hooks.disk import READ_ONLY
+from dagrig.hooks.sockets import forget_names
+from dagrig.hooks.state import here, placed, process
 from dagrig.sandbox.addresses import Addresses, canonical
 from dagrig.sandbox.environment import Environment
 from dagrig.sandbox.files import Files
 from dagrig.sandbox.guard import Guard
-from dagrig.sandbox.hooks import install
-from dagrig.sandbox.hooks.disk import READ_ONLY
-from dagrig.sandbox.hooks.sockets import forget_names
-from dagrig.sandbox.hooks.state import here, placed, process
 from dagrig.sandbox.refusals import Refusal, Refusals, Refused
 from dagrig.services.base import Service, Timeline
 from dagrig.services.http import Http

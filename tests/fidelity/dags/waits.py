@@ -96,6 +96,9 @@ with dag("execution_timeouts"):
     BashOperator(task_id="bash", bash_command="sleep 60", **limit)
     wait(timeout=900, **limit)
 
+with dag("deferred_execution_timeout"):
+    wait(timeout=40, execution_timeout=timedelta(seconds=10), deferrable=True, retries=1, retry_delay=SOON)
+
 with dag("backoff_times_out"):
     PythonSensor(task_id="wait", python_callable=bool, poke_interval=1, timeout=6, exponential_backoff=True, max_wait=2)
 

@@ -11,7 +11,8 @@ _HERE = os.path.dirname(os.path.abspath(__file__))
 
 def _child() -> ModuleType:
     """The hooks are loaded by their path: dagrig need not be installed for this interpreter."""
-    spec = util.spec_from_file_location("_dagrig_hooks", os.path.join(os.path.dirname(_HERE), "hooks", "__init__.py"))
+    package = os.path.dirname(os.path.dirname(_HERE))
+    spec = util.spec_from_file_location("_dagrig_hooks", os.path.join(package, "hooks", "__init__.py"))
     assert spec and spec.loader
     sys.modules[spec.name] = util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules[spec.name])

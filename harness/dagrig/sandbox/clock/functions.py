@@ -55,8 +55,8 @@ def install_for_libraries() -> None:
     """Apart from `install`, since these imports would slow down every pytest run."""
     import asyncio
 
+    from dagrig.hooks.patching import when_imported
     from dagrig.sandbox.clock import event_loops, psycopg2_waits
-    from dagrig.sandbox.hooks.patching import when_imported
 
     asyncio.sleep = _Switch(asyncio.sleep, event_loops.sleep)
     when_imported("psycopg2", lambda module: psycopg2_waits.install(module, lambda: bool(_clock and _clock.sleepers())))

@@ -1,4 +1,4 @@
-"""Tracebacks cut to the user's code. Imports no Airflow."""
+"""Tracebacks cut to the user's code."""
 
 import re
 import sysconfig
@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
-_OURS = str(Path(__file__).parents[1])
+_OURS = str(Path(__file__).parent)
 _LIBRARIES = (_OURS, sysconfig.get_path("stdlib"), "<")
 _CARETS = re.compile(r"\n *[~^]+(?=\n)")
 
