@@ -54,8 +54,8 @@ def call_test(dag: Any, logical_date: datetime, start: datetime, conf: Any) -> N
     dag.test(execution_date=logical_date, run_conf=conf)
 
 
-def run_instance(ti: Any, task: Any, xcoms: dict[str, Any], on_error: Callable[[BaseException], None]) -> None:
-    """Execute a queued task instance once, as a worker would."""
+def run_instance(ti: Any, task: Any, xcoms: dict[str, Any], on_error: Callable[[BaseException], None]) -> bool:
+    """Execute a queued task instance once, as a worker would. Did it succeed?"""
     with create_session() as session:
         ti = session.merge(ti)
         ti.task = task
@@ -70,6 +70,7 @@ def run_instance(ti: Any, task: Any, xcoms: dict[str, Any], on_error: Callable[[
         where = {"dag_id": ti.dag_id, "run_id": ti.run_id, "task_id": ti.task_id, "map_index": ti.map_index}
         for row in session.query(XCom.key, XCom.value).filter_by(**where):
             xcoms[row.key] = XCom.deserialize_value(row)
+        return bool(ti.state == "success")
 
 
 def load_trigger(row: Any) -> Any:

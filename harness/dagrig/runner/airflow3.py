@@ -8,6 +8,7 @@ from typing import Any
 from airflow.sdk.api.datamodels._generated import TaskInstance
 from airflow.sdk.execution_time import supervisor, task_runner
 from airflow.utils.session import create_session
+from sqlalchemy import insert
 from sqlalchemy.orm import object_session
 
 from dagrig.runner import worker
@@ -36,6 +37,7 @@ forget_secrets = find(*(f"{module}:reset_secrets_masker" for module in _MASKERS)
 talking_to_airflow = worker.talking_to_airflow
 connection_set_aside = worker.connection_set_aside
 
+_ADD_BUNDLE = insert(find("airflow.models.dagbundle:DagBundleModel")).values(name=BUNDLE).prefix_with("OR IGNORE")
 _DagRun = find("airflow.models.dagrun:DagRun")
 _RUN_CALLBACKS = "execute_dag_callbacks" if hasattr(_DagRun, "execute_dag_callbacks") else "handle_dag_callback"
 
@@ -56,7 +58,7 @@ def register(dag: Any) -> None:
     """Write the DAG to the database, as the DAG processor would."""
     worker.start_api()
     with create_session() as session:
-        session.merge(find("airflow.models.dagbundle:DagBundleModel")(name=BUNDLE))
+        session.execute(_ADD_BUNDLE)
     bag = DagBag(collect_dags=False)
     bag.dags[dag.dag_id] = dag
     dag.relative_fileloc = dag.relative_fileloc or dag.fileloc
@@ -70,19 +72,21 @@ def call_test(dag: Any, logical_date: datetime, start: datetime, conf: Any) -> N
     dag.test(logical_date=logical_date, run_after=start, run_conf=conf)
 
 
-def run_instance(ti: Any, task: Any, xcoms: dict[str, Any], on_error: Callable[[BaseException], None]) -> None:
-    """Execute a queued task instance once, as a worker would."""
+def run_instance(ti: Any, task: Any, xcoms: dict[str, Any], on_error: Callable[[BaseException], None]) -> bool:
+    """Execute a queued task instance once, as a worker would. Did it succeed?"""
     names = ("id", "task_id", "dag_id", "run_id", "try_number", "dag_version_id", "region_id", "region_index")
     fields = {name: getattr(ti, name) for name in names if name in TaskInstance.model_fields}
     # Since 3.4 the index also counts the rounds of a loop.
     map_index = ti.map_index if task.get_needs_expansion() else -1
     worker.pushed.set(xcoms)
     try:
-        error = supervisor.run_task_in_process(ti=TaskInstance(**fields, map_index=map_index), task=task).error
+        result = supervisor.run_task_in_process(ti=TaskInstance(**fields, map_index=map_index), task=task)
     except BaseException as escaped:
-        error = escaped
-    if error:
-        on_error(error)
+        on_error(escaped)
+        return False
+    if result.error:
+        on_error(result.error)
+    return bool(result.state == "success")
 
 
 def load_trigger(row: Any) -> Any:

@@ -103,7 +103,7 @@ class Attempt:
                 self._free_slot()
                 if state == "deferred":
                     run_trigger(self._load(), self.clock)
-                    if (state := self._state()) != "scheduled":  # a trigger can end its task
+                    if (state := self._load().state) != "scheduled":  # a trigger can end its task
                         break
                 else:
                     self._sleep_until(self._reschedule_date(self._load()))
@@ -123,9 +123,9 @@ class Attempt:
         self._fiber.idle_for = None
         self.simulation.watchdog.count_afresh()
         errors: list[BaseException] = []
-        self._update(state="queued", queued_dttm=self.clock.now())
+        ti = self._load(state="queued", queued_dttm=self.clock.now())
         with self.simulation.clients.of_a_task(self._fiber), self.simulation.as_imported(self.task) as task:
-            versions.run_instance(self._load(), task, self.result.xcoms, errors.append)
+            succeeded = versions.run_instance(ti, task, self.result.xcoms, errors.append)
             for error in errors:
                 if isinstance(error, _NOT_THE_TASKS):
                     self._kill_quietly()
@@ -134,22 +134,17 @@ class Attempt:
                 traceback.clear_frames(error.__traceback__)  # its locals would keep connections, and their locks, open
         if self.simulation.watchdog.blocked is self._fiber:
             raise Blocked
-        if (state := self._state()) in ("queued", "running"):  # as the scheduler does when a worker dies unreported
-            self._update(state=(state := "failed"), end_date=self.clock.now())
+        state = "success" if succeeded else str(self._load().state)
+        if state in ("queued", "running"):  # as the scheduler does when a worker dies unreported
+            self._load(state=(state := "failed"), end_date=self.clock.now())
         return state
 
-    def _load(self) -> Any:
+    def _load(self, **changes: Any) -> Any:
         with create_session() as session:
+            if changes:
+                change = update(TaskInstance).filter_by(**self.where).values(**changes)
+                session.execute(change, execution_options={"synchronize_session": False})
             return session.scalars(select(TaskInstance).filter_by(**self.where)).one()
-
-    def _state(self) -> str:
-        with create_session() as session:
-            return str(session.scalar(select(TaskInstance.state).filter_by(**self.where)))
-
-    def _update(self, **columns: Any) -> None:
-        with create_session() as session:
-            change = update(TaskInstance).filter_by(**self.where).values(**columns)
-            session.execute(change, execution_options={"synchronize_session": False})
 
     def _reschedule_date(self, ti: Any) -> datetime:
         owner = {"ti_id": ti.id} if hasattr(TaskReschedule, "ti_id") else self.where

@@ -1,7 +1,7 @@
 """Reaching into Airflow, with a clear error when it no longer looks as expected."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
 from importlib.metadata import version
 from pkgutil import resolve_name
 from typing import Any
@@ -23,6 +23,7 @@ class Unsupported(DagrigError):
         )
 
 
+@cache
 def find(*places: str) -> Any:
     """The first of these "module:name" that this Airflow has. List the newest first: old homes often warn."""
     for place in places:

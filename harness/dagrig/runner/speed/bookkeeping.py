@@ -1,20 +1,27 @@
 """Leaves out what Airflow 3 does only for its web pages, or for other DAG files."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from airflow.dag_processing.bundles.manager import DagBundlesManager
 from airflow.sdk.api.client import TaskInstanceOperations
+from airflow.sdk.execution_time import task_runner
 
-from dagrig.runner.internals import patch
+from dagrig.runner.internals import find, patch
 from dagrig.runner.scheduler import is_scheduling
 
 
 def install() -> None:
     patch(TaskInstanceOperations, "set_rtif", lambda original, *args, **kwargs: None)  # the rendered fields' page
+    if hasattr(task_runner, "TypeAdapter"):  # it builds the same validator again for every field
+        task_runner.TypeAdapter = cache(task_runner.TypeAdapter)
     # dag.test() parses its bundle again, which is empty: the DAG is in the database already.
     patch(DagBundlesManager, "sync_bundles_to_db", _unless_in_dag_test)
     patch(DagBundlesManager, "get_all_dag_bundles", _unless_in_dag_test)
+    # It also clears an earlier run of the date, which it goes on to delete.
+    places = ("serialization.definitions.dag:SerializedDAG", "serialization.serialized_objects:SerializedDAG")
+    patch(find(*(f"airflow.{place}" for place in places)), "clear_dags", _unless_in_dag_test)
 
 
 def _unless_in_dag_test(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

@@ -1,6 +1,8 @@
 """`rig.mongo`."""
 
+import atexit
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -112,6 +114,8 @@ class Mongo(Service):
     def _disconnect(self) -> None:
         while self._clients:
             self._clients.popitem()[1].close()
+        # At exit pymongo waits up to half a second for the daemon threads of clients that are already closed.
+        atexit.unregister(getattr(sys.modules.get("pymongo.synchronous.monitor"), "_shutdown_resources", print))
 
     def _client(self, whose: str) -> MongoClient[Any]:
         if whose not in self._clients or getattr(self._clients[whose], "_closed", False) is True:
