@@ -89,7 +89,7 @@ def parallel(session):
     with TemporaryDirectory() as folder:
         file = Path(folder, "test_suite.py")
         file.write_text(SUITE)
-        alone, shared = map(median, zip(*[(suite(), suite("-n", "2")) for _ in range(2)], strict=True))
+        alone, shared = suite(), suite("-n", "2")
     print(f"200 scenarios: {alone:.1f} s, with -n 2 {shared:.1f} s  {alone / shared:.2f}x")
 
 
