@@ -1,10 +1,12 @@
 """Seeding, checking and cleaning, each beside its peer. Run: python benchmarks/data.py [rows|cleaning|documents]...
 
 `rows` needs psql on the PATH. `cleaning` installs pytest-postgresql into an environment of its own, with uv.
+With DAGRIG_BENCH_BACKEND=docker, `rows` and `documents` run in Docker.
 """
 
 import csv
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -54,6 +56,7 @@ def test(database, number):
 
 @contextmanager
 def bench(**table):
+    table["backend"] = os.environ.get("DAGRIG_BENCH_BACKEND", "local")
     with TemporaryDirectory() as root, Session(Settings.from_table(Path(root), table)) as session, session.rig() as rig:
         yield rig, Path(root)
 
