@@ -1,6 +1,7 @@
-"""A pytest plugin for this repository: what needs Docker is skipped where there is none, and in CI a skip fails."""
+"""A pytest plugin for this repository: what needs Docker or a missing program is skipped, and in CI a skip fails."""
 
 import os
+from shutil import which
 
 import pytest
 
@@ -16,6 +17,11 @@ def pytest_collection_modifyitems(config, items):
         if reason := why_unavailable(DEFAULT_VERSIONS | config.getoption("dagrig_versions")):
             for item in needy:
                 item.add_marker(pytest.mark.skip(reason=reason))
+
+
+def pytest_runtest_setup(item):
+    if missing := [name for mark in item.iter_markers("needs") for name in mark.args if not which(name)]:
+        pytest.skip(f"{' and '.join(missing)} not on the PATH")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -4,11 +4,14 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLE = re.compile(r"^```python\n((?:def test_|import |from |@).*?)^```", re.M | re.S)
 
 
+@pytest.mark.needs("curl")
 def test_the_examples_pass(project, monkeypatch):
     examples = {
         f"test_{page.stem.replace('-', '_')}_{number}.py": code

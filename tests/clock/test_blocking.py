@@ -35,6 +35,7 @@ def holding_a_lock(url):
 
 
 @pytest.mark.parametrize("client", CLIENTS)
+@pytest.mark.needs("psql")
 def test_a_lock_that_a_sleeping_task_holds_is_waited_for_on_the_clock(rig, client):
     rig.postgres.execute("CREATE TABLE orders (id int)")
     url = rig.postgres.url

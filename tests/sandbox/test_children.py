@@ -204,6 +204,7 @@ def test_plain_writes(command, paths):
         "PGHOST={host} PGPORT={port} PGUSER=shop PGPASSWORD=shop psql",
     ],
 )
+@pytest.mark.needs("psql")
 def test_psql_follows_a_route(make_sandbox, stranger, bash, command):
     sandbox = make_sandbox(hosts={stranger.address: SHOP})
     sandbox.files.put("/tmp/in.csv", "7\n")
@@ -218,6 +219,7 @@ def test_psql_follows_a_route(make_sandbox, stranger, bash, command):
     assert stranger.visits() == 0
 
 
+@pytest.mark.needs("psql", "curl")
 def test_children_follow_routes_and_connections(make_sandbox, stranger, bash):
     sandbox = make_sandbox(hosts={stranger.address: SHOP})
     fields = sandbox.connection(Binding("postgres"))
@@ -245,6 +247,7 @@ def test_children_follow_routes_and_connections(make_sandbox, stranger, bash):
         """{python} -c "import psycopg2; psycopg2.connect(host='localhost', port={port})" """,
     ],
 )
+@pytest.mark.needs("psql", "curl", "wget")
 def test_an_unrouted_listener_gets_no_connection_from_a_child(sandbox, stranger, bash, unfenced, command):
     with sandbox.inside():
         assert bash(command.format(port=stranger.port, folder=stranger.folder, python=PYTHON), check=False).returncode

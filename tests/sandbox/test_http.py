@@ -52,6 +52,7 @@ def with_curl(url):
 
 @pytest.mark.parametrize("origin", ["http://data.localhost", "https://data.localhost", "https://127.0.0.1:{port}"])
 @pytest.mark.parametrize("get", [with_urllib, with_requests, with_httpx, with_aiohttp, with_curl])
+@pytest.mark.needs("curl")
 def test_any_bytes_and_status_reach_every_client(sandbox, stranger, get, origin):
     origin = origin.format(port=stranger.port)
     sandbox.http.serve(f"{origin}/a%20b.gz", EVERY_BYTE)

@@ -302,6 +302,7 @@ FILES = {
 }
 
 
+@pytest.mark.needs("curl")
 def test_obstacles(project, stranger, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "real")
     files = FILES | {"pyproject.toml": SETTINGS}
