@@ -2,6 +2,8 @@
 
 import gzip
 
+import pytest
+
 SETTINGS = """
 [tool.dagrig.connections]
 warehouse = "postgres"
