@@ -335,13 +335,21 @@ def test_a_polling_loop_that_never_ends_fails_with_its_line(rig):
         rig.run(dag, expect="failed")
 
 
-def test_a_task_that_depends_on_a_failed_past_fails_with_the_reason(rig):
-    with DAG("past", start_date=START, schedule="@daily", catchup=False) as dag:
+@pytest.mark.parametrize("catchup", [False, True])
+def test_a_task_that_depends_on_a_failed_past_fails_with_the_reason(rig, catchup):
+    with DAG("past", start_date=START, schedule="@daily", catchup=catchup) as dag:
         task(fail, depends_on_past=True)()
 
     rig.run(dag, logical_date="2025-01-01", expect="failed")
     with pytest.raises(AssertionError, match=r"can never end(?s:.*)fail: .*depends_on_past"):
         rig.run(dag, logical_date="2025-01-02")
+
+
+def test_a_task_that_depends_on_a_good_past_runs(rig):
+    with DAG("past", start_date=START, schedule="@daily", catchup=True) as dag:
+        EmptyOperator(task_id="step", depends_on_past=True)
+
+    assert [rig.run(dag, logical_date=day).state for day in ("2025-01-01", "2025-01-02")] == ["success"] * 2
 
 
 @MODES

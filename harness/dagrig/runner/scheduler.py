@@ -54,10 +54,15 @@ def install() -> None:
             return ready
         return get(dag_run, *args, **options)
 
+    def previous_run(_: object, dag_run_id: int, session: Any) -> Any:
+        return DagRun.get_previous_dagrun(session.get(DagRun, dag_run_id), session=session)
+
     patch(*versions.CREATE_RUN, create_run)  # dag.test() infers a manual run's data interval
     patch(versions.TEST_MODULE, "_run_task", run_task)  # it runs each task to its end, in the order of a set
     patch(DagRun, "update_state", update_state)  # it polls, in real time
     patch(DagRun, "get_task_instances", get_task_instances)  # it loads every task again to find those just scheduled
+    # Its runs are manual, so with catchup depends_on_past would look past them, and pass after a failure.
+    patch(DagRun, "get_previous_scheduled_dagrun", previous_run)
 
 
 def is_scheduling() -> bool:
