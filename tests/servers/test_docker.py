@@ -1,5 +1,6 @@
 import json
 import os
+import shlex
 import subprocess
 
 import pg8000.native
@@ -56,3 +57,18 @@ def test_the_compose_file_works_by_hand_and_its_health_checks_pass(machine):
         assert health() == ["healthy"] * 3
     finally:
         engine.remove_project(project)
+
+
+@pytest.mark.docker
+def test_servers_that_start_together_take_turns_with_compose(make_pool, tmp_path, monkeypatch):
+    """Compose fails, now and then, on a container of its project that another call is still creating."""
+    compose = tmp_path / "compose"
+    real = shlex.join(Engine().check())
+    compose.write_text(f'mkdir "$0.busy" || exit; {real} "$@"; status=$?; rmdir "$0.busy"; exit $status')
+    monkeypatch.setenv("DAGRIG_COMPOSE", shlex.join(["/bin/sh", str(compose)]))
+    pool, names = make_pool("docker"), ["postgres", "mongo", "sftp"]
+
+    pool.prestart(names)
+
+    assert all(pool.get(name).server.running() for name in names)
+    pool.close()

@@ -73,9 +73,6 @@ class Container(ManagedServer):
     def _stop(self) -> None:
         stack, self._stack, self.fixed_address = self._stack, None, None
         if stack:
-            with suppress(DagrigError):  # what is left goes with the stack
-                if stack.subnet:
-                    self._engine.remove_containers(stack.project, self.kind)
             stack.leave(self.kind)
 
 

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from ipaddress import IPv4Network
 from pathlib import Path
 from random import SystemRandom
@@ -41,7 +42,8 @@ class Stack:
         self._owner = os.getpid()  # a forked child has stacks of its own
         self._kinds: set[str] = set()
         self._compose: list[str] = []
-        self._making_network = Lock()
+        # Compose lists the project's containers and inspects each. One that is half made, or has just gone, fails it.
+        self._one_change_at_a_time = Lock()
 
     @classmethod
     def join(cls, group: str, kind: str) -> "Stack":
@@ -53,7 +55,10 @@ class Stack:
             return stack
 
     def leave(self, kind: str) -> None:
-        """The last to leave removes the network."""
+        """Remove the container. The last to leave removes the network."""
+        with self._one_change_at_a_time, suppress(DagrigError):  # what is left goes with the network
+            if self.subnet:
+                self.engine.remove_containers(self.project, kind)
         with _members:
             self._kinds.remove(kind)
             if self._kinds:
@@ -68,22 +73,24 @@ class Stack:
 
     def up(self, service: str, variables: Mapping[str, str], folder: Path) -> None:
         """Start a service of the compose file. `folder` is private, and gets the file of variables."""
-        with self._making_network:
-            if not self.subnet:
-                self._compose = self._compose or self.engine.check()
-                (self._workspace.path / PROJECT_FILE).touch()
-                for subnet in self._subnets():
-                    try:
-                        self._up(service, {**variables, "DAGRIG_SUBNET": subnet}, folder)
-                    except DagrigError as error:
-                        if "overlap" not in str(error):
-                            self.engine.remove_project(self.project)
-                            raise
-                    else:
-                        self.subnet = subnet
-                        return
-                raise DagrigError("Docker has no free subnet. Remove unused networks with `docker network prune`.")
-        self._up(service, {**variables, "DAGRIG_SUBNET": self.subnet}, folder)
+        with self._one_change_at_a_time:
+            if self.subnet:
+                self._up(service, {**variables, "DAGRIG_SUBNET": self.subnet}, folder)
+            else:
+                self.subnet = self._up_on_a_free_subnet(service, variables, folder)
+
+    def _up_on_a_free_subnet(self, service: str, variables: Mapping[str, str], folder: Path) -> str:
+        self._compose = self._compose or self.engine.check()
+        (self._workspace.path / PROJECT_FILE).touch()
+        for subnet in self._subnets():
+            try:
+                self._up(service, {**variables, "DAGRIG_SUBNET": subnet}, folder)
+                return subnet
+            except DagrigError as error:
+                if "overlap" not in str(error):
+                    self.engine.remove_project(self.project)
+                    raise
+        raise DagrigError("Docker has no free subnet. Remove unused networks with `docker network prune`.")
 
     def _up(self, service: str, variables: Mapping[str, str], folder: Path) -> None:
         # Through a script, since a command line is there for every user to read.
