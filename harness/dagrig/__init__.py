@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dagrig.data.csv_file import CsvFile as CsvFile
-    from dagrig.data.edge_cases import edge_cases as edge_cases
+    from dagrig.data.generating.csv_file import CsvFile as CsvFile
+    from dagrig.data.generating.edge_cases import edge_cases as edge_cases
+    from dagrig.data.generating.strategies import csv_files as csv_files
     from dagrig.data.rows import Rows as Rows
-    from dagrig.data.strategies import csv_files as csv_files
     from dagrig.errors import DagrigError as DagrigError
     from dagrig.results import Run as Run
     from dagrig.results import Task as Task
@@ -15,14 +15,14 @@ if TYPE_CHECKING:
 
 # pytest imports this package on every run, so its names load on first use.
 _HOMES = {
-    "CsvFile": "data.csv_file",
+    "CsvFile": "data.generating.csv_file",
     "DagrigError": "errors",
     "Rig": "rig",
     "Rows": "data.rows",
     "Run": "results",
     "Task": "results",
-    "csv_files": "data.strategies",
-    "edge_cases": "data.edge_cases",
+    "csv_files": "data.generating.strategies",
+    "edge_cases": "data.generating.edge_cases",
 }
 __all__ = ["CsvFile", "DagrigError", "Rig", "Rows", "Run", "Task", "csv_files", "edge_cases"]
 

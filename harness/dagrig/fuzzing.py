@@ -12,9 +12,9 @@ from hypothesis.errors import UnsatisfiedAssumption
 from hypothesis.internal.conjecture import providers
 from hypothesis.internal.constants_ast import Constants
 
-from dagrig.data import strategies
 from dagrig.data.columns import Definition
-from dagrig.data.csv_file import CsvFile
+from dagrig.data.generating import strategies
+from dagrig.data.generating.csv_file import CsvFile
 
 if TYPE_CHECKING:
     from dagrig.rig import Rig

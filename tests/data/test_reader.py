@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dagrig.data import text
-from dagrig.data.reader import Source
+from dagrig.data.reading import text
+from dagrig.data.reading.source import Source
 from dagrig.errors import DagrigError
 
 CLEAN = 'id,name,note\n1,Ann,"a, b; c"\n2,김,\n3, Bo ,"two\nlines"\n'

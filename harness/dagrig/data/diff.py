@@ -20,7 +20,7 @@ class _Absent:
 
 
 @dataclass(frozen=True)
-class Sample:
+class Example:
     """A row. Two cells are equal if their `comparable` forms are; `values` are for people."""
 
     values: Mapping[str, Any]
@@ -33,7 +33,7 @@ class Side:
     """A 64-bit hash of each row, in order, and a way to get the rows at a few ascending positions."""
 
     fingerprints: Sequence[int]
-    samples: Callable[[list[int]], list[Sample]]
+    examples: Callable[[list[int]], list[Example]]
 
 
 def difference(expected: Side, actual: Side, key: Sequence[str], order: str | None) -> str | None:
@@ -45,8 +45,8 @@ def difference(expected: Side, actual: Side, key: Sequence[str], order: str | No
     if not extra and not missing:
         return _out_of_order(expected, actual, order) if order else None
     missing_at = _surplus(expected.fingerprints, actual.fingerprints)[1] if missing else []
-    lost = expected.samples(missing_at) if missing else []
-    found = actual.samples(extra_at) if extra else []
+    lost = expected.examples(missing_at) if missing else []
+    found = actual.examples(extra_at) if extra else []
     notes = [_note(row, at in repeats) for row, at in zip(found, extra_at, strict=False)]
     pairs = _pair(lost, found, notes, key)
     lost_only = [row for index, row in enumerate(lost) if index not in pairs]
@@ -85,14 +85,14 @@ def _surplus(these: Sequence[int], those: Sequence[int]) -> tuple[int, list[int]
     return count, first, repeats
 
 
-def _note(row: Sample, repeats: bool) -> str:
+def _note(row: Example, repeats: bool) -> str:
     names = [folded(str(value).lstrip("\ufeff").strip(' "')) == folded(name) for name, value in row.values.items()]
     if sum(names) * 2 > len(names):
         return " (the header, loaded as a row)"
     return " (a duplicate)" if repeats else ""
 
 
-def _pair(lost: list[Sample], found: list[Sample], notes: list[str], key: Sequence[str]) -> dict[int, int]:
+def _pair(lost: list[Example], found: list[Example], notes: list[str], key: Sequence[str]) -> dict[int, int]:
     """Which extra row each missing one became: the one with its key, or else with at least half of its cells."""
     candidates = []
     for before, old in enumerate(lost):
@@ -109,12 +109,12 @@ def _pair(lost: list[Sample], found: list[Sample], notes: list[str], key: Sequen
     return dict(sorted(pairs.items()))
 
 
-def _differing(old: Sample, new: Sample) -> list[str]:
+def _differing(old: Example, new: Example) -> list[str]:
     names = {**old.comparable, **new.comparable}
     return [name for name in names if old.comparable.get(name, _Absent) != new.comparable.get(name, _Absent)]
 
 
-def _changed(old: Sample, new: Sample, key: Sequence[str]) -> list[str]:
+def _changed(old: Example, new: Example, key: Sequence[str]) -> list[str]:
     names = _differing(old, new)
     same = {name: value for name, value in old.values.items() if (name in key if key else name not in names)}
     lines = [f"  ~ changed{_at(old)}: {_row(same, _WIDTH // 2)}".rstrip(": ")]
@@ -141,7 +141,7 @@ def _window(before: str, after: str) -> int:
 def _out_of_order(expected: Side, actual: Side, order: str) -> str:
     pairs = zip(expected.fingerprints, actual.fingerprints, strict=True)
     position = next(index for index, (before, after) in enumerate(pairs) if before != after)
-    (old,), (new,) = expected.samples([position]), actual.samples([position])
+    (old,), (new,) = expected.examples([position]), actual.examples([position])
     return (
         f"The rows are the same, but in another order, from row {position + 1:,}. They were read {order}.\n"
         f"  expected{_at(old)}: {_row(old.values)}\n  found: {_row(new.values)}"
@@ -157,5 +157,5 @@ def _row(values: Mapping[str, Any], width: int = _WIDTH) -> str:
     return text.removesuffix(", ")
 
 
-def _at(row: Sample) -> str:
+def _at(row: Example) -> str:
     return f" ({row.place})" if row.place else ""

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, overload
 
 from dagrig.data.columns import find
-from dagrig.data.reader import RowSource, Source
+from dagrig.data.reading.source import RowSource, Source
 from dagrig.data.visible import counted
 from dagrig.errors import DagrigError
 

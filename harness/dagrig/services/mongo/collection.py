@@ -15,8 +15,8 @@ from bson import Binary, Decimal128, Int64, ObjectId
 from pymongo.collection import Collection
 
 from dagrig.data.columns import find
-from dagrig.data.diff import Sample, Side, difference
-from dagrig.data.reader import Source
+from dagrig.data.diff import Example, Side, difference
+from dagrig.data.reading.source import Source
 from dagrig.data.rows import Row, Rows
 from dagrig.errors import suggest
 from dagrig.services.mongo.documents import Convert, converter, documents, storable
@@ -129,16 +129,16 @@ def _side(read: Callable[[], Iterator[tuple[str, Document]]], from_csv: bool) ->
         """CSV cannot tell a null field from an absent one."""
         return _fields({name: item for name, item in document.items() if item is not None} if from_csv else document)
 
-    def samples(positions: list[int]) -> list[Sample]:
+    def examples(positions: list[int]) -> list[Example]:
         chosen = set(positions)
         return [
-            Sample(document, dict(fields(document)), place)
+            Example(document, dict(fields(document)), place)
             for position, (place, document) in enumerate(islice(read(), positions[-1] + 1))
             if position in chosen
         ]
 
     # Of the repr: Python's hash of text is sound, where that of numbers and tuples is not (-1 and -2 share one).
-    return Side(array("q", (hash(repr(fields(document))) for _, document in read())), samples)
+    return Side(array("q", (hash(repr(fields(document))) for _, document in read())), examples)
 
 
 def _fields(document: Document) -> list[tuple[str, Any]]:

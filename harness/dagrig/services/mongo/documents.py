@@ -9,10 +9,10 @@ from typing import Any
 from bson import CodecOptions, Decimal128, Int64, UuidRepresentation, json_util
 from bson.codec_options import TypeRegistry
 
-from dagrig.data import cells
 from dagrig.data.columns import find
-from dagrig.data.options import Options
-from dagrig.data.reader import Source
+from dagrig.data.reading import scalars
+from dagrig.data.reading.options import Options
+from dagrig.data.reading.source import Source
 from dagrig.data.visible import shown
 from dagrig.errors import DagrigError, suggest
 
@@ -63,11 +63,11 @@ def documents(source: Source, known: Sequence[str] = ()) -> Iterator[tuple[int, 
 def converter(kind: Any, options: Options) -> Convert:
     """Python's own int("1_000") and bool("false") are too lenient, and datetime takes no text."""
     if kind in (int, Int64):
-        return lambda text: kind(cells.whole_number(text, options))
+        return lambda text: kind(scalars.whole_number(text, options))
     if kind in (float, Decimal, Decimal128):
-        return lambda text: storable(kind(cells.number(text, options)))
+        return lambda text: storable(kind(scalars.number(text, options)))
     if kind in (datetime, date):
-        return partial(cells.moment, options=options)
+        return partial(scalars.moment, options=options)
     return _truth if kind is bool else kind
 
 

@@ -9,7 +9,7 @@ from bson.raw_bson import RawBSONDocument
 from pymongo.collection import Collection
 from pymongo.errors import BulkWriteError, OperationFailure
 
-from dagrig.data.reader import Source
+from dagrig.data.reading.source import Source
 from dagrig.errors import DagrigError
 from dagrig.services.mongo.collection import sample
 from dagrig.services.mongo.documents import CODEC, documents

@@ -14,7 +14,7 @@ from pymongo.collection import Collection
 from dagrig.backends.server import Server
 from dagrig.config import Settings
 from dagrig.data.dataset import Dataset, TextRow
-from dagrig.data.reader import RowSource, Source
+from dagrig.data.reading.source import RowSource, Source
 from dagrig.errors import DagrigError
 from dagrig.services.base import Service, Timeline, extra_of
 from dagrig.services.mongo.collection import CollectionRows

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from datetime import time
 from typing import Any
 
-from dagrig.data import cells
 from dagrig.data.columns import Column
-from dagrig.data.csv_grammar import QUOTED
-from dagrig.data.options import AS_POSTGRES, Options
+from dagrig.data.reading import scalars
+from dagrig.data.reading.csv_grammar import QUOTED
+from dagrig.data.reading.options import AS_POSTGRES, Options
 from dagrig.data.visible import shown
 from dagrig.services.postgres.sql import as_json, as_text
 
@@ -19,14 +19,14 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def _date(text: str, options: Options) -> str:
-    moment = cells.moment(text, options)
+    moment = scalars.moment(text, options)
     if moment.time() != time():
         raise ValueError(f"{shown(text)} has a time, which a date column would drop. Remove it.")
     return moment.date().isoformat()
 
 
 def _timestamp(text: str, options: Options) -> str:
-    moment = cells.moment(text, options)
+    moment = scalars.moment(text, options)
     if moment.utcoffset():
         raise ValueError(
             f"{shown(text)} has an offset, which a timestamp column would drop. Remove it, or use timestamptz."
@@ -35,12 +35,12 @@ def _timestamp(text: str, options: Options) -> str:
 
 
 def _zoned(text: str, options: Options) -> str:
-    return cells.moment(text, options).isoformat()
+    return scalars.moment(text, options).isoformat()
 
 
 def _money(text: str, options: Options) -> str:
     printed = re.fullmatch(r"-?\$\d{1,3}(,\d{3})*\.\d\d", text)  # as Postgres prints it
-    return text if printed else cells.number(re.sub(r"^(-?)\$", r"\1", text), options)
+    return text if printed else scalars.number(re.sub(r"^(-?)\$", r"\1", text), options)
 
 
 def _time(text: str, options: Options) -> str:
@@ -51,22 +51,22 @@ def _time(text: str, options: Options) -> str:
 
 def _interval(text: str, options: Options) -> str:
     """Postgres reads "1,5 hours" as a day and five hours."""
-    return re.sub(r"\d+,\d+", lambda found: cells.number(found[0], options), text)
+    return re.sub(r"\d+,\d+", lambda found: scalars.number(found[0], options), text)
 
 
-_MOMENT = rf"{cells.DATE}(?:[ T]{cells.TIME})?|-?infinity"
+_MOMENT = rf"{scalars.DATE}(?:[ T]{scalars.TIME})?|-?infinity"
 # For each type: the text that needs no attention, and what makes any other text so, or raises ValueError.
 _Rule = tuple[str, Callable[[str, Options], str] | None]
 _AS_WRITTEN: _Rule = ("", None)
 _RULES: dict[str, _Rule] = {
-    **dict.fromkeys(INTEGERS, ("-?[0-9]+", cells.whole_number)),
-    **dict.fromkeys(("numeric", "real", "double precision"), (cells.NUMBER, cells.number)),
+    **dict.fromkeys(INTEGERS, ("-?[0-9]+", scalars.whole_number)),
+    **dict.fromkeys(("numeric", "real", "double precision"), (scalars.NUMBER, scalars.number)),
     "money": ("-?[0-9]+", _money),
-    "time without time zone": (cells.TIME, _time),
-    "interval": (cells.TIME, _interval),
-    "date": (rf"{cells.DATE}|-?infinity", _date),
+    "time without time zone": (scalars.TIME, _time),
+    "interval": (scalars.TIME, _interval),
+    "date": (rf"{scalars.DATE}|-?infinity", _date),
     "timestamp without time zone": (_MOMENT, _timestamp),
-    "timestamp with time zone": (rf"{cells.DATE}[ T]{cells.TIME}{cells.OFFSET}|{_MOMENT}", _zoned),
+    "timestamp with time zone": (rf"{scalars.DATE}[ T]{scalars.TIME}{scalars.OFFSET}|{_MOMENT}", _zoned),
 }
 
 
@@ -78,7 +78,7 @@ class CellRule:
         self._options = options
         self._is_text = column.is_text
         plain, self._rewrite = _RULES.get(column.type, _AS_WRITTEN)
-        if options.date_format if cells.DATE in plain else options.decimal != ".":
+        if options.date_format if scalars.DATE in plain else options.decimal != ".":
             plain = "(?!)"
         self._plain = re.compile(plain)
 

@@ -10,8 +10,8 @@ from urllib.parse import quote
 
 from dagrig.data.columns import Column, folded
 from dagrig.data.files import find_file, open_bytes
-from dagrig.data.reader import RowSource, Source
-from dagrig.data.text import line_ends
+from dagrig.data.reading.source import RowSource, Source
+from dagrig.data.reading.text import line_ends
 from dagrig.data.visible import shown
 from dagrig.errors import DagrigError, suggest
 from dagrig.services.postgres import catalog

@@ -6,8 +6,8 @@ from itertools import groupby, islice
 from typing import Any
 
 from dagrig.data.columns import Column, find
-from dagrig.data.csv_grammar import Cells
-from dagrig.data.reader import Source
+from dagrig.data.reading.csv_grammar import Cells
+from dagrig.data.reading.source import Source
 from dagrig.data.visible import shown
 from dagrig.errors import DagrigError, suggest
 from dagrig.services.postgres.cells import CellRule

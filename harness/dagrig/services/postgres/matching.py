@@ -1,12 +1,12 @@
-"""Compares a table with a source on the server, where both have the same types. Only hashes and samples come back."""
+"""Compares a table with a source on the server, where both have the same types. Only hashes and examples come back."""
 
 from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from dagrig.data.columns import Column, Definition, find
-from dagrig.data.diff import Sample, Side, difference
-from dagrig.data.reader import Source
+from dagrig.data.diff import Example, Side, difference
+from dagrig.data.reading.source import Source
 from dagrig.data.rows import Misfit
 from dagrig.services.postgres.catalog import Table
 from dagrig.services.postgres.cells import INTEGERS, JSON
@@ -81,18 +81,18 @@ def _side(session: Session, relation: str, columns: Sequence[Column], places: Ca
     ]
     hashes = session.value(f"SELECT string_agg(int8send({_hash(texts)}), '') FROM {relation} AS r")
 
-    def samples(positions: list[int]) -> list[Sample]:
+    def examples(positions: list[int]) -> list[Example]:
         cells = ", ".join([f"to_json(ARRAY[{', '.join(texts)}]::text[])", *(f"r.{quoted(name)}" for name in names)])
         rows = session.run(
             f'SELECT {cells} FROM (SELECT row_number() OVER () - 1 AS "dagrig position", * FROM {relation} AS r) AS r '
             f'WHERE "dagrig position" IN ({", ".join(map(str, positions))}) LIMIT {len(positions)}'
         )
         return [
-            Sample(dict(zip(names, row[1:], strict=True)), dict(zip(names, row[0], strict=True)), place)
+            Example(dict(zip(names, row[1:], strict=True)), dict(zip(names, row[0], strict=True)), place)
             for row, place in zip(rows, places(positions), strict=True)
         ]
 
-    return Side(array("q", hashes or b""), samples)
+    return Side(array("q", hashes or b""), examples)
 
 
 def _hash(texts: Sequence[str]) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from dagrig.backends.server import Server
 from dagrig.config import Settings
 from dagrig.data.dataset import Dataset
-from dagrig.data.reader import RowSource
+from dagrig.data.reading.source import RowSource
 from dagrig.services.base import Service, Timeline
 from dagrig.services.postgres.cleaner import Cleaner
 from dagrig.services.postgres.cluster import Cluster

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from dagrig.data.columns import Definition
 from dagrig.data.dataset import Dataset, TextRow
-from dagrig.data.reader import Source
+from dagrig.data.reading.source import Source
 from dagrig.data.rows import Row, Rows
 from dagrig.services.postgres import catalog
 from dagrig.services.postgres.catalog import Table

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import islice, pairwise
 
 from dagrig.data.columns import folded
-from dagrig.data.csv_grammar import QUOTED, Cells, Grammar, grammar, is_blank
+from dagrig.data.reading.csv_grammar import QUOTED, Cells, Grammar, grammar, is_blank
 
 SEPARATORS = ",;\t|"
 _TITLE_LINES = 50

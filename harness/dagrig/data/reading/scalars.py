@@ -3,7 +3,7 @@
 import re
 from datetime import datetime
 
-from dagrig.data.options import Options
+from dagrig.data.reading.options import Options
 from dagrig.data.visible import shown
 
 NUMBER = r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Any
 
-from dagrig.data.text import Text, Unreadable, line_ends
+from dagrig.data.reading.text import Text, Unreadable, line_ends
 from dagrig.data.visible import shown
 from dagrig.errors import DagrigError
 

@@ -6,7 +6,7 @@ from itertools import cycle, islice
 from pathlib import Path
 
 from dagrig.config import find_settings
-from dagrig.data.reader import Source
+from dagrig.data.reading.source import Source
 from dagrig.errors import DagrigError
 
 _ROWS_READ = 1000

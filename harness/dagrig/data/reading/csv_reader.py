@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 
 from dagrig.data.columns import find, folded
-from dagrig.data.csv_grammar import Cells, grammar, is_blank
-from dagrig.data.csv_header import SEPARATORS, Ambiguous, find_header
-from dagrig.data.options import AS_POSTGRES, Options
-from dagrig.data.text import Text, Unreadable, line_ends
+from dagrig.data.reading.csv_grammar import Cells, grammar, is_blank
+from dagrig.data.reading.csv_header import SEPARATORS, Ambiguous, find_header
+from dagrig.data.reading.options import AS_POSTGRES, Options
+from dagrig.data.reading.text import Text, Unreadable, line_ends
 from dagrig.data.visible import counted, shown
 from dagrig.errors import DagrigError
 

@@ -18,10 +18,10 @@ from hypothesis.internal.conjecture.data import ConjectureData
 from hypothesis.strategies import SearchStrategy
 
 from dagrig.data.columns import Column, Definition, find
-from dagrig.data.csv_file import CsvFile, Form, Row, cell_text, is_blank
-from dagrig.data.hazards import HAZARDS, labels
-from dagrig.data.sample import Sample
-from dagrig.data.values import Source
+from dagrig.data.generating.column_values import ColumnValues
+from dagrig.data.generating.csv_file import CsvFile, Form, Row, cell_text, is_blank
+from dagrig.data.generating.hazards import HAZARDS, labels
+from dagrig.data.generating.sample import Sample
 from dagrig.errors import DagrigError, suggest
 
 if TYPE_CHECKING:
@@ -106,7 +106,7 @@ def _frame(data: ConjectureData, size: int) -> range:
 class _Sheets:
     """Deals rows for one table."""
 
-    sources: list[Source]
+    sources: list[ColumnValues]
     keys: list[list[int]]
     skipped: set[str]
 
@@ -121,7 +121,7 @@ class _Sheets:
         keys = [[names.index(name) for name in key] for key in definition.keys if set(key) <= set(names)]
         hazards = [hazard for hazard in HAZARDS if not skipped & {hazard.name, hazard.tag}]
         sources = [
-            Source(column, place, hazards, given.get(column.name, ()), any(place in key for key in keys))
+            ColumnValues(column, place, hazards, given.get(column.name, ()), any(place in key for key in keys))
             for place, column in enumerate(columns)
         ]
         for source in sources:

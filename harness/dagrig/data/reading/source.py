@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from dagrig.data.csv_reader import CsvReader
 from dagrig.data.files import find_file, open_bytes
-from dagrig.data.json_reader import Decode, read_json
-from dagrig.data.options import Options
-from dagrig.data.text import Text
+from dagrig.data.reading.csv_reader import CsvReader
+from dagrig.data.reading.json_reader import Decode, read_json
+from dagrig.data.reading.options import Options
+from dagrig.data.reading.text import Text
 from dagrig.data.visible import shown
 from dagrig.errors import DagrigError
 

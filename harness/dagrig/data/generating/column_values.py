@@ -9,7 +9,7 @@ from typing import Any
 from uuid import UUID
 
 from dagrig.data.columns import Column
-from dagrig.data.hazards import HAZARDS, Hazard
+from dagrig.data.generating.hazards import HAZARDS, Hazard
 from dagrig.errors import DagrigError
 
 _INTEGER_BITS = {"smallint": 16, "integer": 32, "bigint": 64}
@@ -31,7 +31,7 @@ _FIXED["jsonb"] = _FIXED["json"]
 
 
 @dataclass(frozen=True)
-class Source:
+class ColumnValues:
     """Makes the cells of one column. `given` values, if there are any, are used in turn and no others are."""
 
     column: Column

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from dagrig.data.columns import find
-from dagrig.data.csv_file import CsvFile, Form, is_blank
-from dagrig.data.hazards import HAZARDS, labels
-from dagrig.data.sample import Sample, TextCells
+from dagrig.data.generating.csv_file import CsvFile, Form, is_blank
+from dagrig.data.generating.hazards import HAZARDS, labels
+from dagrig.data.generating.sample import Sample, TextCells
 from dagrig.errors import DagrigError, suggest
 
 _ROWS = 3  # a first, a middle and a last
