@@ -152,6 +152,7 @@ def test_datasets_cover_every_database_as_the_server_renders_it(pg):
         INSERT INTO t VALUES (1, '2025-01-01 09:00+09', true, 'a', NULL);
         ALTER DATABASE shop SET TimeZone = 'Asia/Seoul'; ALTER DATABASE shop SET DateStyle = German"""
     )
-    (dataset,) = pg.datasets()
+    dataset, view = pg.datasets()
+    assert (view.name, list(view.rows())) == ("shop.public.v", [])
     assert (dataset.name, dataset.key, dataset.columns["c"]) == ("shop.public.t", ("id",), "character(2)")
     assert list(dataset.rows()) == [{"id": "1", "at": "2025-01-01 00:00:00+00", "ok": "t", "c": "a ", "note": None}]

@@ -47,7 +47,7 @@ def test_null_is_not_the_empty_text(table):
 def test_a_column_type_changes_with_no_row(table):
     [found] = changes(table([]), table([], columns=COLUMNS | {"id": "bigint"}))
 
-    assert found.columns == {"id": ("integer", "bigint")}
+    assert found.traits == {"column id": ("integer", "bigint")}
 
 
 def test_an_empty_table_is_created_and_dropped(table):

@@ -1,7 +1,7 @@
 """One table, collection or file, in the form in which runs are compared."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 TextRow = Mapping[str, str | None]
@@ -21,3 +21,4 @@ class Dataset:
     columns: Mapping[str, str]  # a table's column types, by name
     key: tuple[str, ...]  # the columns that identify a row, if any do
     rows: Callable[[], Iterator[TextRow]]
+    traits: Mapping[str, str] = field(default_factory=dict)  # what else defines it: indexes, constraints, its mode

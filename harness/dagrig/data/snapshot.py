@@ -23,6 +23,7 @@ class Stored:
     name: str
     columns: Mapping[str, str]
     key: list[str]
+    traits: Mapping[str, str]
     count: int
     digest: int  # of the rows, in any order
     offset: int
@@ -64,4 +65,5 @@ def _store(service: str, dataset: Dataset, file: IO[bytes]) -> Stored:
         file.write(line)
         count += 1
         digest += int.from_bytes(blake2b(line, digest_size=16).digest())
-    return Stored(service, dataset.kind, dataset.name, dict(dataset.columns), list(dataset.key), count, digest, offset)
+    columns, key, traits = dict(dataset.columns), list(dataset.key), dict(dataset.traits)
+    return Stored(service, dataset.kind, dataset.name, columns, key, traits, count, digest, offset)

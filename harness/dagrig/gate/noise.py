@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import groupby, zip_longest
 from operator import ne
 
+from dagrig.data.pairing import Tolerance
 from dagrig.gate import identifiers, moments
 from dagrig.gate.moments import Clocks, Moment
 
@@ -23,7 +24,7 @@ _ADDRESSES = ("port", "host")  # how the labels of those literals end
 _Token = tuple[str, str, Moment | None]  # what the report calls its kind, its text, and the time that it holds
 
 
-class Noise:
+class Noise(Tolerance):
     """The tolerance for one test. Both sides are read by the same rules, so equal texts always agree."""
 
     def __init__(

@@ -201,4 +201,5 @@ def _masked(mask: Masker, dataset: Dataset) -> Dataset:
             whole = "\0".join(filter(None, row.values()))
             yield row if mask.known(whole) == whole else {name: cell and mask.known(cell) for name, cell in row.items()}
 
-    return replace(dataset, name=mask.known(dataset.name), rows=rows)
+    traits = {mask.known(name): mask.known(text) for name, text in dataset.traits.items()}
+    return replace(dataset, name=mask.known(dataset.name), rows=rows, traits=traits)

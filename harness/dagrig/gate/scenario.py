@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from functools import cache, partial
 
 from dagrig.data.changes import UNITS, change, details
+from dagrig.data.file_dataset import DIGEST
 from dagrig.data.snapshot import Snapshot, Stored
 from dagrig.data.visible import counted, parting
 from dagrig.gate.datasets import partners
@@ -159,9 +160,7 @@ class Scenario:
                 lines = details(readable([found], _mask)[0])
                 sizes = _size(before, was), _size(after, now)
                 difference = self._difference("data", dag, "", subject, *sizes, [found.summary, *lines])
-                identity = fingerprint(
-                    subject, found.status, found.columns, sorted(found.changed_columns), found.digest
-                )
+                identity = fingerprint(subject, found.status, found.traits, sorted(found.changed_columns), found.digest)
                 yield Finding(replace(difference, id=identity), ("data", dag), f"DAG {dag} leaves different data")
 
     def _difference(
@@ -213,9 +212,9 @@ def _bare(text: str) -> str:
 def _size(snapshot: Snapshot, dataset: Stored | None) -> str:
     if dataset is None:
         return "absent"
-    is_opaque = dataset.kind == "file" and not dataset.key
-    if is_opaque and (size := json.loads(next(snapshot.lines(dataset), "{}")).get("size")):
-        return "empty" if size == "0" else f"{size} bytes"
+    first = json.loads(next(snapshot.lines(dataset), "{}"))
+    if dataset.kind == "file" and first.keys() == {"size", DIGEST}:
+        return "empty" if first["size"] == "0" else f"{first['size']} bytes"
     return counted(dataset.count, UNITS[dataset.kind])
 
 

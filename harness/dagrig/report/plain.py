@@ -51,7 +51,7 @@ class PlainChange(TypedDict):
     kind: str
     dataset: str
     summary: str
-    types: list[str]  # "price: text -> integer"
+    traits: list[str]
     samples: list[PlainSample]
     unsampled: int
 
@@ -108,7 +108,7 @@ def _plain_change(change: Change) -> PlainChange:
         "kind": change.kind,
         "dataset": change.dataset,
         "summary": change.summary,
-        "types": [f"{name}: {old or 'absent'} -> {new or 'absent'}" for name, (old, new) in change.columns.items()],
+        "traits": change.trait_lines,
         "samples": [
             {"before": cut(one.before), "after": cut(one.after), "columns": one.columns} for one in change.samples
         ],

@@ -24,9 +24,10 @@ _TYPED = re.compile(
 )
 
 
-def masked(change: Change, mask: Masker) -> Change:
+def _masked(change: Change, mask: Masker) -> Change:
     samples = [Sample(mask(each.before), mask(each.after), mask(each.columns)) for each in change.samples]
-    return replace(change, dataset=mask(change.dataset), samples=samples)
+    traits = {mask(name): (mask(old), mask(new)) for name, (old, new) in change.traits.items()}
+    return replace(change, dataset=mask(change.dataset), traits=traits, samples=samples)
 
 
 def readable(changes: Iterable[Change], mask: Masker) -> list[Change]:
@@ -35,7 +36,7 @@ def readable(changes: Iterable[Change], mask: Masker) -> list[Change]:
     def row(cells: TextRow | None) -> TextRow | None:
         return cells and {name: cell and _TYPED.sub(_as_in_mongosh, cell) for name, cell in cells.items()}
 
-    result = [masked(change, mask) for change in sorted(changes, key=lambda change: _KINDS.index(change.kind))]
+    result = [_masked(change, mask) for change in sorted(changes, key=lambda change: _KINDS.index(change.kind))]
     for change in result:
         if change.kind == "collection":
             change.samples = [Sample(row(each.before), row(each.after), each.columns) for each in change.samples]

@@ -57,8 +57,12 @@ class Mongo(Service):
 
     def datasets(self) -> Iterator[Dataset]:
         for name, options in self._listing().items():
-            if "viewOn" not in options:
-                yield Dataset("collection", name, {}, ("_id",), partial(self._as_text, name))
+            is_view = "viewOn" in options
+            traits = {f"option {key}": json_util.dumps(value) for key, value in options.items()}
+            for index in () if is_view else self._indexes(name):
+                traits[f"index {index['name']}"] = json_util.dumps({key: index[key] for key in sorted(index)})
+            rows = ().__iter__ if is_view else partial(self._as_text, name)
+            yield Dataset("collection", name, {}, ("_id",), rows, traits)
 
     def checkpoint(self) -> Callable[[], None]:
         saved: dict[str, _Saved] = {}

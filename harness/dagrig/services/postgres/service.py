@@ -12,8 +12,9 @@ from dagrig.services.base import Service, Timeline
 from dagrig.services.postgres.cleaner import Cleaner
 from dagrig.services.postgres.cluster import Cluster
 from dagrig.services.postgres.database import Database, Params, Sql
+from dagrig.services.postgres.datasets import datasets
 from dagrig.services.postgres.sessions import HOME, LOGIN
-from dagrig.services.postgres.table import TableRows, datasets
+from dagrig.services.postgres.table import TableRows
 
 
 class Postgres(Service):
