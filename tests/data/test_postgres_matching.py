@@ -1,4 +1,5 @@
 import math
+from datetime import timedelta
 from decimal import Decimal
 
 import pytest
@@ -37,6 +38,15 @@ def failure(rows, *args, **options):
         ("boolean", "true", ["TRUE", "t", "1", True], ["f", None]),
         ("timestamptz", "'2025-01-01 00:00Z'", ["2025-01-01T09:00:00+09:00"], ["2025-01-01 09:00"]),
         ("interval", "'1 day'", ["24:00:00"], ["23:00:00"]),
+        ("interval", "'1 year'", ["12 months"], ["360 days"]),
+        ("interval[]", "'{24:00}'", [[timedelta(days=1)]], [[], None]),
+        ("name", "repeat('a', 63)", ["a" * 63], ["a" * 64]),
+        ("text[]", "'{NULL}'", [[None], (None,)], [["null"], ["NULL"], [""], []]),
+        ("numeric[]", "'{}'", [[]], [None, [None]]),
+        ("json[]", """ARRAY['{"b":1, "a":2}', '[1]']::json[]""", [[{"a": 2, "b": 1.0}, [1]]], [[{"a": 2}, [1]]]),
+        ("jsonb", "'123'", [123], ["123"]),
+        ("jsonb", "NULL", [None], ["", "null"]),
+        ("jsonb", """'{"a": 0.1}'""", [{"a": Decimal("0.10")}], [{"a": Decimal("0.10000000000000000001")}]),
         ("json", """'{"b": 1.0, "a": "1.0"}'""", [{"a": "1.0", "b": 1}], [{"a": "1", "b": 1}, {"a": "1.0", "b": 10}]),
         ("jsonb", "'[1.050, 100]'", [[1.05, 100.0], "[1.05,1e2]"], [[1.5, 100], [1.05, 1]]),
         ("jsonb", """'"x"'""", ["x", '"x"'], ["y"]),
@@ -129,6 +139,17 @@ def test_every_column_counts_unless_ignored(table):
     assert "1 extra" in failure(rows, [], ignore=["id", "v"])
 
 
+def test_a_generated_column_counts_only_if_the_source_has_it(table):
+    rows = table("a int, b int GENERATED ALWAYS AS (a * 2) STORED", "(1)")
+    rows.assert_matches("a\n1\n")
+    assert "b: expected 3, found 2" in failure(rows, "a,b\n1,3\n")
+
+
+def test_rows_that_tie_in_order_by_come_in_order_of_the_key(rig, table):
+    table("id int PRIMARY KEY, v text", "(2, 'x'), (1, 'x'), (3, 'a')")
+    assert rig.postgres.table("t", order_by="v")["id"] == [3, 1, 2]
+
+
 def test_what_cannot_be_in_the_table_fails_the_check_and_names_the_place(table):
     rows = table("d date", "('2025-01-02')")
     assert 'no column "e"' in failure(rows, [{"e": 1}])
@@ -151,6 +172,8 @@ def test_rows_act_as_a_list(rig, table):
     assert repr(rows).startswith("<3 rows of t: [{'id': 1, 'v': 'c'}, ")
     with pytest.raises(IndexError):
         rows[3]
+    with pytest.raises(DagrigError, match=r"no column 'idd'. Did you mean 'id'"):
+        rows["idd"]
     with pytest.raises(DagrigError, match=r"list\(rows\)"):
         assert rows == rig.postgres.table("t")
 

@@ -1,5 +1,5 @@
 import math
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from uuid import UUID
 
@@ -75,12 +75,16 @@ def test_cells_are_read_by_their_columns_type(pg, type_, cell, options, expected
         ("date", "2025-01-01 10:00", "has a time"),
         ("timestamp", "2025-01-01 10:00+09", "has an offset"),
         ("timestamptz", "2025-01-01 10:00 IST", "only one way"),
-        ("date[]", "{01/02/2025}", "out of range"),
+        ("date[]", "{01/02/03}", "only one way"),
+        ("daterange", '"[01/02/03,)"', "only one way"),
+        ("timestamp[]", "{2025-01-01T10:00+09}", "has an offset"),
+        ("money", "1.005", "would round"),
+        ("time", "10:00 PST", "timetz"),
         ("numeric", '"12,5"', "decimal="),
         ("money", '"12,5"', "decimal="),
         ("money", '"$12,5"', "decimal="),
         ("interval", '"1,5 hours"', "decimal="),
-        ("time", "10:00+09", "has an offset"),
+        ("time", "10:00+09", "timetz"),
         ("integer", "1.000", "whole number"),
         ("integer", "99999999999", "out of range"),
         ("varchar(2)", "abc", "too long"),
@@ -94,9 +98,31 @@ def test_a_bad_cell_is_located_and_nothing_is_loaded(pg, type_, cell, message, e
     assert len(pg.table("t")) == 0
 
 
-def test_an_interval_is_never_of_the_drivers_own_class(pg):
-    [row] = pg.query("SELECT interval '1 day' AS fixed, interval '1 month' AS varying")
-    assert (row["fixed"].days, row["varying"]) == (1, "1 mon")
+@pytest.mark.parametrize(
+    ("type_", "stored", "value"),
+    [
+        ("interval", "-00:30:00", -timedelta(minutes=30)),
+        ("interval", "1 day -00:00:01.5", timedelta(days=1, seconds=-1.5)),
+        ("interval[]", '{"1 mon","2 days"}', ["1 mon", timedelta(days=2)]),
+        ("timetz", "10:00+00", time(10, tzinfo=UTC)),
+        ("timestamp", "infinity", "infinity"),
+        ("mood[]", '{sad,"so so",NULL}', ["sad", "so so", None]),
+        ("positive[]", "{{1},{2}}", [[1], [2]]),
+        ("text[]", '{"null","","a\\"b"}', ["null", "", 'a"b']),
+        ("bit(3)[]", "{101}", ["101"]),
+        ("jsonb", '"123"', "123"),
+        ("jsonb[]", '{"[1]","\\"x\\""}', [[1], "x"]),
+        ("inet[]", "{10.0.0.1/8}", ["10.0.0.1/8"]),
+        ("int4range", "[1,3)", "[1,3)"),
+        ("daterange", "[2025-01-01,)", "[2025-01-01,)"),
+    ],
+)
+def test_what_is_read_from_a_table_matches_it_and_can_be_loaded(pg, type_, stored, value):
+    pg.execute("CREATE TYPE mood AS ENUM ('sad', 'so so'); CREATE DOMAIN positive AS int CHECK (VALUE > 0)")
+    pg.execute(f"CREATE TABLE t (v {type_}); INSERT INTO t VALUES (%s)", [stored])
+    pg.load("t", [{"v": value}])
+    assert pg.query("TABLE t") == list(pg.table("t")) == [{"v": value}] * 2
+    pg.table("t").assert_matches([{"v": value}] * 2)
 
 
 def test_a_failed_load_creates_no_table(pg):
@@ -116,6 +142,27 @@ def test_absent_columns_get_their_defaults_and_sequences_move_past_loaded_ids(pg
     pg.load("t", [{"id": 5}, {"ID": 6, "state": None}])
     pg.load("t", [{}])
     assert pg.table("t") == [{"id": 5, "state": "new"}, {"id": 6, "state": None}, {"id": 7, "state": "new"}]
+
+
+def test_defaults_and_sequences_that_are_not_the_columns_own(pg):
+    pg.execute("CREATE SEQUENCE s; CREATE DOMAIN state AS text DEFAULT 'new'")
+    pg.execute("CREATE TABLE t (id int DEFAULT nextval('s'), state state)")
+    pg.load("t", [{"id": 5}, {"id": 6, "state": "old"}])
+    pg.load("t", [{}])
+    assert pg.table("t") == [{"id": 5, "state": "new"}, {"id": 6, "state": "old"}, {"id": 7, "state": "new"}]
+
+
+def test_an_export_with_a_generated_column_loads(pg):
+    pg.execute("CREATE TABLE t (twice int GENERATED ALWAYS AS (n * 2) STORED, n int)")
+    pg.load("t", "twice,n\n2,1\n4,2\n")
+    pg.load("t", list(pg.table("t")))
+    assert pg.table("t")["twice"] == [2, 4, 2, 4]
+
+
+def test_a_files_formats_do_not_apply_to_typed_values(pg):
+    pg.execute("CREATE TABLE t (n numeric, d date)")
+    pg.load("t", [{"n": 1.5, "d": date(2025, 1, 2)}], decimal=",", date_format="%Y-%d-%m")
+    assert pg.table("t") == [{"n": Decimal("1.5"), "d": date(2025, 1, 2)}]
 
 
 TEXT = st.none() | st.text(st.sampled_from('a ,;"\r\n\\.N김'), max_size=4)
@@ -162,8 +209,9 @@ def test_values_keep_their_types_through_params_and_loads(pg):
 
 def test_json_numbers_keep_their_digits(pg):
     pg.execute("CREATE TABLE t (n numeric, doc jsonb)")
-    pg.load("t", '{"n": 0.12345678901234567890123, "doc": {"x": 1.5}}\n')
-    assert pg.table("t") == [{"n": Decimal("0.12345678901234567890123"), "doc": {"x": 1.5}}]
+    pg.load("t", '{"n": 0.12345678901234567890123, "doc": [0.12345678901234567890123]}\n')
+    digits = Decimal("0.12345678901234567890123")
+    assert pg.query("SELECT n, (doc -> 0)::numeric AS inner FROM t") == [{"n": digits, "inner": digits}]
 
 
 def test_positional_params(pg):
@@ -199,10 +247,6 @@ def test_a_dump_saved_on_windows(pg, tmp_path):
 
 def test_a_carriage_return_inside_a_literal_is_kept(pg):
     assert pg.query(b"SELECT\n'a\r\nb' AS v") == [{"v": "a\r\nb"}]
-
-
-def test_addresses_and_ranges_are_read_as_text(pg):
-    assert pg.query("SELECT '10.0.0.1/8'::inet AS a, int4range(1, 3) AS r") == [{"a": "10.0.0.1/8", "r": "[1,3)"}]
 
 
 def test_a_failed_script_names_its_line_and_does_nothing(pg):

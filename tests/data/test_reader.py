@@ -224,6 +224,12 @@ def test_json(tmp_path, content):
     assert [record for _, record in Source("a.JSON.gz", tmp_path, {}).records()] == DOCUMENTS
 
 
+@pytest.mark.parametrize("content", [b'[ {"a": 1} ]', b'[\r\n {"a": 1}]', gzip.compress(b'{"a": 1}', mtime=0)])
+def test_content_with_no_name_is_known_as_json_by_its_start(content):
+    assert not Source(content, None, {}).is_csv
+    assert Source(b"[id],[name]\n", None, {}).is_csv
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -8,7 +8,7 @@ from typing import Any, overload
 from dagrig.data.columns import find
 from dagrig.data.reading.source import RowSource, Source
 from dagrig.data.visible import counted
-from dagrig.errors import DagrigError
+from dagrig.errors import DagrigError, suggest
 
 Row = dict[str, Any]
 
@@ -49,7 +49,7 @@ class Rows(ABC):
     def __getitem__(self, index: int | slice | str) -> Any:
         """A row by position, a list of rows by slice, or a column's values by name."""
         if isinstance(index, str):
-            return [row[find(index, row) or index] for row in self]
+            return self._column(index)
         count = len(self)
         if isinstance(index, int):
             if not -count <= index < count:
@@ -74,6 +74,16 @@ class Rows(ABC):
             return f"<Rows of {self.name}, which cannot be read now>"
         rows = ", ".join([*(repr(row)[:300] for row in first), *["..."] * (count > 3)])
         return f"<{counted(count, 'row')} of {self.name}: [{rows}]>"
+
+    def _column(self, name: str) -> list[Any]:
+        """A document that lacks the field gives None."""
+        values, names = [], set[str]()
+        for row in self:
+            names.update(row)
+            values.append(row.get(find(name, row) or name))
+        if values and not find(name, names):
+            raise DagrigError(f"{self.name} has no column {name!r}.{suggest(name, names)}")
+        return values
 
     @abstractmethod
     def __len__(self) -> int: ...

@@ -1,13 +1,12 @@
 """A CSV file made from known rows, so that what a loader should store is never found by parsing."""
 
 import codecs
-import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from decimal import Decimal
 from typing import Any
 
+from dagrig.data.spelling import as_text
 from dagrig.data.visible import counted, visible
 from dagrig.errors import DagrigError
 
@@ -110,27 +109,12 @@ class Form:
     def _cell(self, value: Any) -> str:
         if value is None:
             return ""
-        text = cell_text(value)
+        text = as_text(value)
         if self.quoting == "all" or not text or any(special in text for special in (self.separator, '"', "\n", "\r")):
             return '"' + text.replace('"', '""') + '"'
         return text
 
 
-def cell_text(value: Any) -> str:
-    """A value as Postgres reads it."""
-    if isinstance(value, bool | Mapping):
-        return json.dumps(value, ensure_ascii=False)
-    if isinstance(value, list):
-        return "{" + ",".join("NULL" if item is None else _array_item(item) for item in value) + "}"
-    if isinstance(value, bytes):
-        return "\\x" + value.hex()
-    return format(value, "f") if isinstance(value, Decimal) else str(value)
-
-
 def is_blank(row: Row) -> bool:
     """Loaders may rightly skip such a row or store it, so no file has one."""
-    return all(value is None or not cell_text(value).strip() for value in row)
-
-
-def _array_item(item: Any) -> str:
-    return '"' + re.sub(r'["\\]', r"\\\g<0>", cell_text(item)) + '"'
+    return all(value is None or not as_text(value).strip() for value in row)

@@ -19,9 +19,10 @@ from hypothesis.strategies import SearchStrategy
 
 from dagrig.data.columns import Column, Definition, find
 from dagrig.data.generating.column_values import ColumnValues
-from dagrig.data.generating.csv_file import CsvFile, Form, Row, cell_text, is_blank
+from dagrig.data.generating.csv_file import CsvFile, Form, Row, is_blank
 from dagrig.data.generating.hazards import HAZARDS, labels
 from dagrig.data.generating.sample import Sample
+from dagrig.data.spelling import as_text
 from dagrig.errors import DagrigError, suggest
 
 if TYPE_CHECKING:
@@ -114,7 +115,7 @@ class _Sheets:
     def of(cls, definition: Definition, given: Given, skipped: set[str], forms: Iterable[Form]) -> "_Sheets":
         columns = [column for column in definition.columns if not column.generated]
         names = [column.name for column in columns]
-        texts = [*names, *(cell_text(value) for values in given.values() for value in values)]
+        texts = [*names, *(as_text(value) for values in given.values() for value in values)]
         for form, text in product({form.encoding: form for form in forms}.values(), texts):
             if not form.holds(text):
                 raise DagrigError(f"{text!r} cannot be written in {form.encoding}. Choose another encoding=.")
@@ -136,7 +137,7 @@ class _Sheets:
         """The framed rows of a sheet, with plain values outside the framed columns and where the encoding fails."""
 
         def kept(place: int, cell: Any) -> bool:
-            return place in framed_places and form.holds(cell_text(cell))
+            return place in framed_places and form.holds(as_text(cell))
 
         rows = [
             [cell if kept(place, cell) else self.sources[place].plain(number) for place, cell in enumerate(row)]
@@ -160,7 +161,7 @@ class _Sheets:
         """Without the rows that would break a key, even one that ignores case."""
         kept, seen = [], set[tuple[Any, ...]]()
         for row in rows:
-            keys = {(*key, *(cell_text(row[place]).casefold() for place in key)) for key in self.keys}
+            keys = {(*key, *(as_text(row[place]).casefold() for place in key)) for key in self.keys}
             if seen.isdisjoint(keys):
                 kept.append(row)
                 seen |= keys

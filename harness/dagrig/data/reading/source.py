@@ -1,6 +1,7 @@
 """Where rows come from: the one reader behind `load` and `assert_matches`."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,7 @@ from dagrig.errors import DagrigError
 
 RowSource = str | bytes | os.PathLike[str] | Iterable[Mapping[str, Any]]
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_JSON_START = re.compile(r"\s*(\{|\[\s*[{\]])")
 
 
 class Source:
@@ -29,7 +31,7 @@ class Source:
         self._dicts: list[Mapping[str, Any]] | None = None
         if isinstance(given, bytes):
             self._content, self.label = given, "the content"
-            self.is_csv = not given.removeprefix(b"\xef\xbb\xbf").lstrip().startswith((b"{", b"[{", b"[\n", b"[]"))
+            self.is_csv = not _is_json(given, self.options.encoding)
         elif isinstance(given, str | os.PathLike):
             self._content, self.label = find_file(Path(given), root), os.fspath(given)
             self.is_csv = not self.label.lower().removesuffix(".gz").endswith(_JSON_SUFFIXES)
@@ -59,9 +61,15 @@ class Source:
             yield Text(file, self.label, self.options.encoding)
 
 
+def _is_json(content: bytes, encoding: str) -> bool:
+    with open_bytes(content) as file:
+        return bool(_JSON_START.match(Text(file, "the content", encoding).buffer))
+
+
 def _checked_dicts(given: Any) -> list[Mapping[str, Any]]:
-    if isinstance(given, Mapping) or not isinstance(given, Iterable):
-        raise DagrigError(f"A source is a file's path or a list of dicts, not {type(given).__name__}.")
+    if hasattr(given, "keys") or not isinstance(given, Iterable):
+        remedy = ' Pass its to_dict("records").' if hasattr(given, "to_dict") else ""
+        raise DagrigError(f"A source is a file's path or a list of dicts, not {type(given).__name__}.{remedy}")
     rows = list(given)
     for index, row in enumerate(rows):
         if not isinstance(row, Mapping) or not all(isinstance(key, str) for key in row):

@@ -10,14 +10,15 @@ from dagrig.services.postgres.sql import as_created, literal, quoted
 _PART = r'(?:"(?:[^"]|"")+"|[^."]+)'
 _COLUMNS = """
     WITH RECURSIVE typed AS (
-        SELECT attnum, atttypid AS type, atttypmod AS modifier, attnotnull AS required FROM pg_attribute
-        WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped
+        SELECT attnum, atttypid AS type, atttypmod AS modifier, attnotnull AS required,
+            atthasdef OR attidentity <> '' AS has_default
+        FROM pg_attribute WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped
       UNION ALL
-        SELECT attnum, typbasetype, typtypmod, required OR typnotnull FROM typed JOIN pg_type ON oid = type
-        WHERE typtype = 'd'
+        SELECT attnum, typbasetype, typtypmod, required OR typnotnull, has_default OR typdefault IS NOT NULL
+        FROM typed JOIN pg_type ON oid = type WHERE typtype = 'd'
     )
     SELECT attname, CASE typname WHEN 'citext' THEN 'citext' ELSE format_type(type, NULL) END, modifier, required,
-        atthasdef OR attidentity <> '', attgenerated <> '',
+        has_default, attgenerated <> '',
         ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = type ORDER BY enumsortorder)
     FROM typed JOIN pg_attribute USING (attnum) JOIN pg_type ON pg_type.oid = type
     WHERE attrelid = {oid} AND typtype <> 'd' ORDER BY attnum
@@ -99,10 +100,13 @@ def references(session: Session, table: Table) -> dict[tuple[str, ...], list[tup
 
 
 def sequences(session: Session, table: Table) -> dict[str, str]:
-    """The sequence behind each serial or identity column."""
+    """The sequence behind each integer column that has one: serial, identity, or with a default of nextval."""
     rows = session.run(
-        f"SELECT attname, pg_get_serial_sequence({literal(table.sql)}, attname) FROM pg_attribute "
-        f"WHERE attrelid = {table.oid} AND attnum > 0 AND NOT attisdropped ORDER BY attnum"
+        f"""SELECT attname, coalesce(pg_get_serial_sequence({literal(table.sql)}, attname), (
+            SELECT min(refobjid::regclass::text) FROM pg_attrdef JOIN pg_depend ON objid = pg_attrdef.oid
+            JOIN pg_sequence ON seqrelid = refobjid WHERE (adrelid, adnum) = (attrelid, attnum)))
+        FROM pg_attribute WHERE attrelid = {table.oid} AND attnum > 0
+        AND atttypid = ANY('{{smallint, integer, bigint}}'::regtype[]) ORDER BY attnum"""
     )
     return {name: sequence for name, sequence in rows if sequence}
 

@@ -8,18 +8,17 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from dagrig.data.columns import Column, folded
+from dagrig.data.columns import folded
 from dagrig.data.files import find_file, open_bytes
 from dagrig.data.reading.source import RowSource, Source
 from dagrig.data.reading.text import line_ends
-from dagrig.data.visible import shown
 from dagrig.errors import DagrigError, suggest
 from dagrig.services.postgres import catalog
 from dagrig.services.postgres.cluster import Cluster
-from dagrig.services.postgres.feed import Feed
+from dagrig.services.postgres.loading import load
 from dagrig.services.postgres.script import Statement, statements
 from dagrig.services.postgres.sessions import LOGIN, ServerError, Session
-from dagrig.services.postgres.sql import as_created, bind, literal, quoted
+from dagrig.services.postgres.sql import bind, literal, quoted
 from dagrig.services.postgres.table import TableRows
 
 Sql = str | bytes | os.PathLike[str]
@@ -64,20 +63,8 @@ class Database:
     def load(self, table: str, source: RowSource, **options: Any) -> None:
         """Add the rows of a file or a list of dicts: all or none. A missing table is created, with text columns."""
         __tracebackhide__ = True
-        given = Source(source, self.root, options)
         with self.session() as session:
-            session.run("BEGIN")
-            target = catalog.find_table(session, table)
-            columns = {column.name: column for column in catalog.definition(session, target).columns} if target else {}
-            feed = Feed(given, list(columns))
-            if target:
-                feed.check_names(table)
-                feed.copy(session, target.sql, [columns[name] for name in feed.names])
-                _move_sequences_on(session, target, feed.names)
-            else:
-                created = [Column(as_created(name)) for name in feed.names]
-                feed.copy(session, _create(session, table, created, given.label), created)
-            session.run("COMMIT")
+            load(session, table, Source(source, self.root, options))
 
     def session(self) -> AbstractContextManager[Session]:
         self._cluster.add_database(self.name)
@@ -186,23 +173,3 @@ class Database:
 def _with_unix_line_ends(text: str) -> str:
     """Where some line ends in a bare LF already, a CR is not the editor's: it is data, inside a literal."""
     return text if text.count("\n") > text.count("\r\n") else text.replace("\r\n", "\n")
-
-
-def _create(session: Session, name: str, columns: list[Column], label: str) -> str:
-    if not columns:
-        raise DagrigError(f"{label} names no columns, so {shown(name)} cannot be created from it. Create it first.")
-    parts = catalog.name_parts(name)
-    if len(parts) > 1:
-        session.run(f"CREATE SCHEMA IF NOT EXISTS {quoted(parts[0])}")
-    session.run(f"CREATE TABLE {quoted(*parts)} ({', '.join(quoted(column.name) + ' text' for column in columns)})")
-    return quoted(*parts)
-
-
-def _move_sequences_on(session: Session, table: catalog.Table, loaded: list[str]) -> None:
-    """Past the loaded ids, where they would be had the rows been inserted one by one."""
-    for name, sequence in catalog.sequences(session, table).items():
-        if name in loaded:
-            session.run(
-                f"SELECT setval({literal(sequence)}, highest) FROM (SELECT max({quoted(name)}) AS highest "
-                f"FROM {table.sql}) AS loaded, {sequence} WHERE highest >= last_value"
-            )

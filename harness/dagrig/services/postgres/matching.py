@@ -21,12 +21,12 @@ _COMPARABLE = {
     "numeric": "trim_scale({})",
     "real": "({} + 0::real)",  # -0 is 0
     "double precision": "({} + 0)",
-    "interval": "justify_interval({})",
-    "numeric[]": rf"regexp_replace({{}}::text, {_NEEDLESS_ZEROS}, E'\\1\\2', 'g')",
+    "interval": "justify_hours({})",
     **dict.fromkeys(JSON, rf"regexp_replace({{}}::jsonb::text, {_NEEDLESS_ZEROS}, E'\\1\\2', 'g')"),
 }
-# A bare "character" or "bit" has a length of one.
-_UNLIMITED = {"character": "bpchar", "character[]": "bpchar[]", "bit": "varbit", "citext": "text"}
+# A bare "character" or "bit" has a length of one, and a name is cut short.
+_WIDE = {"character": "bpchar", "bit": "varbit", "name": "text", "citext": "text"}
+_WIDE |= {f"{name}[]": f"{wide}[]" for name, wide in _WIDE.items()}
 
 
 def table_difference(
@@ -35,6 +35,8 @@ def table_difference(
     """With no `order`, order does not matter."""
     feed = Feed(source, definition.names)
     ignored = {find(name, definition.names) for name in ignore}
+    # A generated column follows from the others, so no loader's file has it.
+    ignored |= {column.name for column in definition.columns if column.generated} - set(feed.names)
     compared = [column for column in definition.columns if column.name not in ignored]
     absent = [column.name for column in compared if column.name not in feed.names]
     session.run("BEGIN ISOLATION LEVEL REPEATABLE READ, READ WRITE; SET LOCAL max_parallel_workers_per_gather = 0")
@@ -43,7 +45,7 @@ def table_difference(
         staged = _stage(session, feed, compared)
     except Unfit as error:
         raise Misfit(str(error)) from None
-    expected = _side(session, _STAGE, staged, lambda positions: list(map(source.place, feed.numbers(positions))))
+    expected = _side(session, _STAGE, staged, feed.places)
     relation = f"({order.query})" if order else table.sql
     actual = _side(session, relation, compared, lambda positions: [""] * len(positions))
     if order and order.pages and expected.fingerprints != actual.fingerprints:
@@ -62,7 +64,7 @@ def _stage(session: Session, feed: Feed, compared: list[Column]) -> list[Column]
     staged = {column.name: _staged(column) for column in compared}
     # An ignored column is still read, as text, under a name that no compared one has.
     fed = [staged.get(name) or Column(f"ignored by dagrig {index}") for index, name in enumerate(feed.names)]
-    types = {column.name: _UNLIMITED.get(column.type, column.type) for column in (*staged.values(), *fed)}
+    types = {column.name: _WIDE.get(column.type, column.type) for column in (*staged.values(), *fed)}
     session.run(f"CREATE TEMPORARY TABLE {_STAGE} ({', '.join(f'{quoted(name)} {types[name]}' for name in types)})")
     feed.copy(session, _STAGE, fed)
     return list(staged.values())
@@ -71,14 +73,12 @@ def _stage(session: Session, feed: Feed, compared: list[Column]) -> list[Column]
 def _staged(column: Column) -> Column:
     """Wide enough for an expected value that the table could not hold, which is then a difference like any other."""
     type_ = "numeric" if column.type in INTEGERS else column.type
-    return replace(column, type=type_, has_default=False)
+    return replace(column, type=type_, has_default=False, generated=False)
 
 
 def _side(session: Session, relation: str, columns: Sequence[Column], places: Callable[[list[int]], list[str]]) -> Side:
     names = [column.name for column in columns]
-    texts = [
-        _COMPARABLE.get(column.type, "{}").replace("{}", f"r.{quoted(column.name)}") + "::text" for column in columns
-    ]
+    texts = [_comparable(f"r.{quoted(column.name)}", column.type) for column in columns]
     hashes = session.value(f"SELECT string_agg(int8send({_hash(texts)}), '') FROM {relation} AS r")
 
     def examples(positions: list[int]) -> list[Example]:
@@ -93,6 +93,14 @@ def _side(session: Session, relation: str, columns: Sequence[Column], places: Ca
         ]
 
     return Side(array("q", hashes or b""), examples)
+
+
+def _comparable(cell: str, type_: str) -> str:
+    """SQL for a text that is the same for equal values."""
+    if (item_type := type_.removesuffix("[]")) != type_ and item_type in _COMPARABLE:
+        items = f"ARRAY(SELECT {_comparable('item', item_type)} FROM unnest({cell}) AS item)"
+        return f"CASE WHEN {cell} IS NOT NULL THEN concat(array_dims({cell}), {items}) END"
+    return _COMPARABLE.get(type_, "{}").replace("{}", cell) + "::text"
 
 
 def _hash(texts: Sequence[str]) -> str:

@@ -11,6 +11,7 @@ from dagrig.services.postgres.sessions import Session
 from dagrig.services.postgres.sql import listed
 
 _STATEMENT = "xmin::text::bigint, cmin::text::bigint"
+_INSERTION = f"{_STATEMENT}, ctid"
 
 
 @dataclass(frozen=True)
@@ -21,21 +22,24 @@ class Order:
 
 
 def order_of(session: Session, table: catalog.Table, definition: Definition, order_by: list[str]) -> Order:
-    """By the columns named, or the primary key, or a serial column, or else as inserted."""
+    """By the columns named; then by the primary key, or a serial column, or else as inserted."""
     for name in order_by:
         if not find(name, definition.names):
             raise DagrigError(f"{table} has no column {name!r} to order by.{suggest(name, definition.names)}")
     chosen = [find(name, definition.names) or name for name in order_by]
+    key = definition.primary_key or list(catalog.sequences(session, table))[:1]
     query = f"SELECT * FROM {table.sql}"
-    if names := chosen or definition.primary_key or list(catalog.sequences(session, table))[:1]:
-        return Order(f"{query} ORDER BY {listed(names)}", f"in order of {', '.join(names)}")
+    if chosen or key:
+        ties = [_INSERTION] if table.kind == "r" and not key else []
+        terms = ", ".join([listed([*chosen, *key]), *ties])
+        return Order(f"{query} ORDER BY {terms}", f"in order of {', '.join(chosen or key)}")
     remedy = "; for another order, pass order_by= to table()"
     if table.kind != "r":
         return Order(query, f"as SELECT gives them{remedy}")
     pages = f"""SELECT array_agg(size ORDER BY page) FROM (
         SELECT {_STATEMENT}, (ctid::text::point)[0] AS page, count(*) AS size FROM {table.sql} GROUP BY 1, 2, 3
     ) AS pages GROUP BY pages.xmin, pages.cmin ORDER BY pages.xmin, pages.cmin"""
-    return Order(f"{query} ORDER BY {_STATEMENT}, ctid", f"in order of insertion{remedy}", pages)
+    return Order(f"{query} ORDER BY {_INSERTION}", f"in order of insertion{remedy}", pages)
 
 
 def could_be_inserted(expected: Sequence[int], stored: Sequence[int], statements: list[list[int]]) -> bool:

@@ -1,10 +1,8 @@
 """dagrig's own connections to a server."""
 
-import re
 import socket
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import timedelta
 from typing import Any
 
 from pg8000 import converters
@@ -13,6 +11,7 @@ from pg8000.native import Connection
 
 from dagrig.backends.server import Server
 from dagrig.errors import DagrigError
+from dagrig.services.postgres import results
 
 LOGIN = "dagrig"  # not "postgres", whose password a route may need to set
 HOME = "postgres"
@@ -34,8 +33,8 @@ _ADMINISTRATIVE = {  # whatever a test has configured, cleaning must work
     "session_replication_role": "replica",
     "client_min_messages": "error",
 }
-# The driver would drop an address's host bits, and give ranges a class of its own that no test could name.
-_AS_TEXT = [oid for name, oid in vars(converters).items() if re.fullmatch(r"(INET|CIDR|[A-Z48]+RANGE)(_ARRAY)?", name)]
+# A session takes the settings of its database and role when it starts, so while there are any, none is reused.
+_CONFIGURED = "SELECT EXISTS (SELECT FROM pg_catalog.pg_db_role_setting)"
 
 
 class ServerError(DagrigError):
@@ -64,27 +63,25 @@ class Session:
                 application_name=LOGIN,
                 startup_params=_FIXED | (_ADMINISTRATIVE if administrative else {}),
             )
-        for oid in _AS_TEXT:
-            self._connection.register_in_adapter(oid, str)
-        self._connection.register_in_adapter(converters.INTERVAL, _interval)
+        for oid in {*converters.PG_TYPES, *results.READERS}:
+            self._connection.register_in_adapter(oid, results.READERS.get(oid, str))
+        self._item_types: dict[int, int | None] = dict.fromkeys(results.READERS)
 
     @property
     def in_transaction(self) -> bool:
         return self._connection._transaction_status not in (None, b"I")
 
     def run(self, sql: str) -> list[list[Any]]:
-        with _translated():
-            return self._connection.run(sql) or []
+        return self._result(sql)[1]
 
     def value(self, sql: str) -> Any:
         """The first cell, or None if there is no row."""
         return next((row[0] for row in self.run(sql)), None)
 
     def dicts(self, sql: str) -> list[dict[str, Any]]:
-        rows = self.run(sql)
-        names = [column["name"] for column in self._connection.columns or ()]
+        names, rows = self._result(sql)
         for name in names:
-            if rows and names.count(name) > 1:
+            if names.count(name) > 1:
                 raise DagrigError(f"The query has two columns named {name!r}. Rename one with AS.")
         return [dict(zip(names, row, strict=True)) for row in rows]
 
@@ -96,6 +93,22 @@ class Session:
         with suppress(InterfaceError, OSError):
             self._connection.close()
         self._socket.close()
+
+    def _result(self, sql: str) -> tuple[list[str], list[list[Any]]]:
+        """The names of the columns, and the rows."""
+        with _translated():
+            rows = self._connection.run(sql) or []
+        columns = self._connection.columns if rows else []
+        for index, column in enumerate(columns):
+            if item_type := self._item_type(column["type_oid"]):
+                for row in rows:
+                    row[index] = row[index] and results.array(row[index], item_type)
+        return [column["name"] for column in columns], rows
+
+    def _item_type(self, oid: int) -> int | None:
+        if oid not in self._item_types:
+            self._item_types[oid] = self.value(results.ITEM_TYPE.format(oid=oid))
+        return self._item_types[oid]
 
 
 class Sessions:
@@ -129,16 +142,6 @@ class Sessions:
                     return session
             session.close()
         return None
-
-
-# A session takes the settings of its database and role when it starts, so while there are any, none is reused.
-_CONFIGURED = "SELECT EXISTS (SELECT FROM pg_catalog.pg_db_role_setting)"
-
-
-def _interval(text: str) -> timedelta | str:
-    """Months have no fixed length, so an interval with any stays text."""
-    value = converters.interval_in(text)
-    return value if isinstance(value, timedelta) else text
 
 
 def _is_as_new(session: Session) -> bool:

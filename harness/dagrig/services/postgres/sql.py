@@ -1,7 +1,5 @@
 """Names and values, written into SQL so that they stay names and values."""
 
-import json
-import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
@@ -9,8 +7,7 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from pg8000.converters import PY_TYPES, make_param
-
+from dagrig.data.spelling import as_text
 from dagrig.data.visible import shown
 from dagrig.errors import DagrigError
 
@@ -44,23 +41,6 @@ def listed(names: Iterable[str]) -> str:
 def as_created(name: str) -> str:
     """In lower case if SQL could have written it without quotes, so that SQL without quotes finds it."""
     return re.sub("[A-Z]+", lambda capitals: capitals[0].lower(), name) if name.isidentifier() else name
-
-
-def as_text(value: Any) -> str:
-    """A value as Postgres reads it from text."""
-    if isinstance(value, dict):
-        return as_json(value)
-    if isinstance(value, datetime):
-        return value.isoformat(" ")
-    if isinstance(value, float):
-        return "NaN" if math.isnan(value) else repr(float(value))
-    return str(make_param(PY_TYPES, value))
-
-
-def as_json(value: Any) -> str:
-    return json.dumps(
-        value, ensure_ascii=False, default=lambda item: float(item) if isinstance(item, Decimal) else str(item)
-    )
 
 
 def literal(value: Any) -> str:
