@@ -4,17 +4,23 @@ from datetime import UTC, datetime
 import pytest
 from pg8000.native import Connection, DatabaseError, InterfaceError
 
+from dagrig import DagrigError
 from dagrig.services.postgres import Postgres
 
 STATE = """SELECT
     ARRAY(SELECT datname || datdba::regrole || coalesce(datacl::text, '') FROM pg_database
         WHERE NOT datistemplate AND datallowconn ORDER BY 1) AS databases,
-    ARRAY(SELECT rolname || rolsuper FROM pg_roles ORDER BY 1) AS roles,
+    ARRAY(SELECT r::text FROM pg_authid AS r ORDER BY 1) AS roles,
+    ARRAY(SELECT description FROM pg_shdescription ORDER BY 1) AS comments,
+    shobj_description((SELECT oid FROM pg_database WHERE datname = 'postgres'), 'pg_database') AS comment,
+    ARRAY(SELECT r::text FROM pg_tablespace AS r ORDER BY 1) AS tablespaces,
+    (SELECT datacl::text || datconnlimit FROM pg_database WHERE datname = 'template1') AS template,
+    (SELECT count(*) FROM pg_replication_origin) AS origins,
     ARRAY(SELECT nspname || nspowner::regrole || coalesce(nspacl::text, '') FROM pg_namespace
         WHERE nspname !~ '^pg_' ORDER BY 1) AS schemas,
     ARRAY(SELECT relname FROM pg_class WHERE oid >= 16384 ORDER BY 1) AS relations,
     ARRAY(SELECT extname FROM pg_extension ORDER BY 1) AS extensions,
-    (SELECT count(*) FROM pg_auth_members) AS memberships,
+    ARRAY(SELECT r::text FROM pg_auth_members AS r ORDER BY 1) AS memberships,
     (SELECT count(*) FROM pg_proc) AS functions,
     (SELECT count(*) FROM pg_largeobject_metadata) AS large_objects,
     (SELECT count(*) FROM pg_default_acl) AS default_privileges,
@@ -31,6 +37,12 @@ MESSES = {
         GRANT ALL ON DATABASE postgres TO r; CREATE TABLE t (); ALTER TABLE t OWNER TO r""",
     "settings": """ALTER SYSTEM SET work_mem = '7MB'; SELECT pg_reload_conf();
         ALTER ROLE dagrig SET search_path = a, "B"; ALTER DATABASE postgres SET default_transaction_read_only = on""",
+    "changed roles": """ALTER ROLE postgres CONNECTION LIMIT 3 VALID UNTIL '2000-01-01';
+        ALTER ROLE postgres RENAME TO p; GRANT pg_read_all_stats TO pg_monitor WITH ADMIN OPTION""",
+    "comments": "COMMENT ON ROLE postgres IS 'x'; COMMENT ON DATABASE postgres IS 'y'",
+    "shared objects": """CREATE ROLE r; GRANT CREATE ON TABLESPACE pg_default TO r, PUBLIC;
+        ALTER TABLESPACE pg_default SET (seq_page_cost = 2); SELECT pg_replication_origin_create('o');
+        REVOKE CONNECT ON DATABASE template1 FROM PUBLIC; ALTER DATABASE template1 CONNECTION LIMIT 1""",
     "prepared": "CREATE TABLE t (); BEGIN; LOCK t; PREPARE TRANSACTION 'left'",
 }
 
@@ -55,6 +67,22 @@ def test_reset_leaves_the_server_as_new(pg, mess):
     pg.execute("CREATE TABLE t (id serial)")
 
 
+def test_reset_takes_back_the_right_to_set_a_parameter(pg):
+    if int(pg.query("SHOW server_version_num")[0]["server_version_num"]) < 150000:
+        return  # there is no such right
+    pg.execute("GRANT SET ON PARAMETER session_replication_role TO PUBLIC")
+    pg.reset()
+    with pytest.raises(DagrigError, match="permission denied"):
+        pg.execute("CREATE ROLE r; SET ROLE r; SET session_replication_role = replica")
+
+
+def test_a_server_whose_template_was_opened_cannot_be_reset(pg):
+    pg.execute("ALTER DATABASE template1 ALLOW_CONNECTIONS true")
+    with pytest.raises(DagrigError, match="template"):
+        pg.reset()
+    pg.execute("ALTER DATABASE template1 ALLOW_CONNECTIONS false")
+
+
 def test_reset_removes_the_databases_that_a_checkpoint_made(pg):
     pg.checkpoint()
     pg.reset()
@@ -74,19 +102,20 @@ def test_reset_ends_an_open_transaction_and_restores_a_changed_password(pg):
 
 def test_a_server_that_another_process_left_dirty_is_cleaned(pg):
     new = pg.query(STATE)
-    pg.execute("CREATE TABLE t (); CREATE ROLE r")
+    pg.execute("CREATE TABLE t (); CREATE ROLE r; ALTER ROLE postgres PASSWORD 'changed'")
     assert Postgres(pg.name, pg.server, pg.settings, pg.timeline).query(STATE) == new
 
 
 def test_a_checkpoint_can_be_restored_again_and_again(pg):
     pg.execute("CREATE TABLE t (id serial); INSERT INTO t DEFAULT VALUES; CREATE ROLE r")
     pg.execute("GRANT CREATE ON DATABASE postgres TO r; ALTER DATABASE postgres SET search_path = public, x")
+    pg.execute("COMMENT ON DATABASE postgres IS 'kept'; CREATE ROLE s; GRANT s TO r")
     pg.database("shop").load("u", [{"a": "1"}])
     state, restore = pg.query(STATE), pg.checkpoint()
     for _ in range(2):
         assert pg.query("INSERT INTO t DEFAULT VALUES RETURNING id") == [{"id": 2}]
         connect(pg, login="later", password="x", schema="shop").run("DROP TABLE u")
-        pg.execute("CREATE DATABASE other; ALTER DATABASE postgres RESET ALL")
+        pg.execute("CREATE DATABASE other; ALTER DATABASE postgres RESET ALL; DROP ROLE s")
         restore()
         assert pg.query(STATE) == state
         assert (pg.table("t"), pg.database("shop").table("u")) == ([{"id": 1}], [{"a": "1"}])

@@ -1,15 +1,19 @@
 """Takes a server back to new, or to a checkpoint."""
 
+import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from itertools import count
 
+from dagrig.errors import DagrigError
 from dagrig.services.postgres.cluster import OWN, Cluster
 from dagrig.services.postgres.sessions import HOME, ServerError, Session
 from dagrig.services.postgres.shared_state import SharedState
 from dagrig.services.postgres.sql import listed, literal, quoted
 
 _ASIDE = f"{OWN}aside"  # where a session can stand while the home database is dropped or copied
+_TEMPLATES = "('template0', 'template1')"
 _TEMPORARY = " WHERE nspname !~ '^pg_(toast_)?temp_'"
 
 
@@ -19,26 +23,28 @@ class Cleaner:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._copies = count()
-        if cluster.inherited:
-            self._replace_home()
+        self._public = _public_schema(cluster.version)
+        note = cluster.server.folder / "as-new.json"  # for any other process that uses this server later
+        inherited = note.exists()
         with cluster.sessions.open(administrative=True) as session:
             self._survey = _survey_query(session)
-            self._public = _public_schema(cluster.version)
-            self._new = SharedState.read(session)
-        if cluster.inherited:
-            self._new = self._new.without_additions(cluster.server)
-        self._empty = self._survey_emptied(keep=False)
-        if cluster.inherited:
+            if not inherited:
+                note.write_text(json.dumps(asdict(SharedState.read(session))))
+        self._new = SharedState(**json.loads(note.read_text()))
+        self._empty = None if inherited else self._survey_emptied(keep=False)
+        if inherited:
             self.wipe()
 
     def wipe(self) -> None:
         self._stop_work()
         with self._cluster.sessions.open(administrative=True) as session:
+            if session.run(f"SELECT FROM pg_database WHERE datname IN {_TEMPLATES} AND datallowconn"):
+                raise DagrigError("A template database was opened, and may hold anything.")  # the pool replaces it
             _drop_databases(session, lambda name: name not in (HOME, _ASIDE))
         traces = None
         with suppress(ServerError):  # such as more tables than one transaction can lock
             traces = self._survey_emptied(keep=True)
-        if traces != self._empty:
+        if not traces or traces != self._empty:
             self._replace_home()
             self._empty = self._survey_emptied(keep=False)
         with self._cluster.sessions.open(administrative=True) as session:
@@ -48,13 +54,11 @@ class Cleaner:
     def checkpoint(self) -> Callable[[], None]:
         """Keeps a copy of each database. Postgres copies one only when it has no clients, so all are ended."""
         self._stop_work()
-        copies = {name: f"{OWN}{next(self._copies)}" for name in self._cluster.databases()}
         with self._aside() as session:
-            shared = SharedState.read(session)
-            rows = session.run("SELECT datname, datdba::regrole::text, datacl::text FROM pg_database")
-            access = {name: (owner, privileges) for name, owner, privileges in rows}
+            copies = {name: f"{OWN}{next(self._copies)}" for name in _databases(session) if not name.startswith(OWN)}
             for name, copy in copies.items():
                 session.run(self._cluster.creation(copy, name) + " ALLOW_CONNECTIONS false")
+            shared = SharedState.read(session)
 
         def restore() -> None:
             self._stop_work()
@@ -63,12 +67,6 @@ class Cleaner:
                 for name, copy in copies.items():
                     session.run(self._cluster.creation(name, copy))
                 shared.restore(session)
-                for name in copies:
-                    owner, privileges = access[name]
-                    session.run(
-                        f"ALTER DATABASE {quoted(name)} OWNER TO {owner}; "
-                        f"UPDATE pg_database SET datacl = {literal(privileges)} WHERE datname = {literal(name)}"
-                    )
 
         return restore
 
@@ -112,12 +110,15 @@ def _end_sessions(session: Session) -> None:
         pass
 
 
+def _databases(session: Session) -> list[str]:
+    """All but Postgres's own templates."""
+    return [name for (name,) in session.run(f"SELECT datname FROM pg_database WHERE datname NOT IN {_TEMPLATES}")]
+
+
 def _drop_databases(session: Session, chosen: Callable[[str], bool]) -> None:
-    for name, is_template in session.run("SELECT datname, datistemplate FROM pg_database"):
-        if chosen(name) and name not in ("template0", "template1"):
-            if is_template:
-                session.run(f"ALTER DATABASE {quoted(name)} IS_TEMPLATE false")
-            session.run(f"DROP DATABASE {quoted(name)} WITH (FORCE)")
+    for name in map(quoted, filter(chosen, _databases(session))):
+        session.run(f"ALTER DATABASE {name} IS_TEMPLATE false")
+        session.run(f"DROP DATABASE {name} WITH (FORCE)")
 
 
 def _survey_query(session: Session) -> str:
@@ -127,7 +128,7 @@ def _survey_query(session: Session) -> str:
         "AND NOT relisshared AND relname <> 'pg_statistic' ORDER BY 1"
     )
     parts = [name + _TEMPORARY * (name == "pg_namespace") for (name,) in names]
-    parts += [f"pg_database WHERE datname = '{HOME}'", "pg_shdescription"]
+    parts.append(f"pg_database WHERE datname = '{HOME}'")
     return "SELECT " + ", ".join(f"(SELECT sum(hashtid(ctid)) FROM {part})" for part in parts)
 
 

@@ -1,6 +1,7 @@
 """What belongs to the whole server: its databases, roles, settings and clients."""
 
 from collections.abc import Collection
+from contextlib import closing
 from typing import Any
 
 from dagrig.backends.server import Server
@@ -18,7 +19,7 @@ class Cluster:
         self.sessions = Sessions(server)
         self._passwords = {LOGIN: server.password}
         self._databases = {HOME}
-        self.inherited = self._add_own_login()
+        self._add_own_login()
         self.version = int(self.run("SHOW server_version_num")[0][0]) // 10_000
 
     def run(self, sql: str) -> list[list[Any]]:
@@ -31,9 +32,8 @@ class Cluster:
 
     def creation(self, name: str, template: str = "template0") -> str:
         """The statement that creates a database. With fsync off, copying files is quicker than the newer default."""
-        return f"CREATE DATABASE {quoted(name)} TEMPLATE {quoted(template)}" + " STRATEGY file_copy" * (
-            self.version >= 15
-        )
+        strategy = " STRATEGY file_copy" if self.version >= 15 else ""
+        return f"CREATE DATABASE {quoted(name)} TEMPLATE {quoted(template)}{strategy}"
 
     def add_database(self, name: str) -> None:
         if name not in self._databases:
@@ -74,16 +74,13 @@ class Cluster:
 
     def end_statements(self) -> str:
         """End every running statement, and tell who waited for whom. Any other session than its own may be waiting."""
-        session = Session(self.server, HOME, administrative=True)
-        try:
+        with closing(Session(self.server, HOME, administrative=True)) as session:
             rows = session.run(
                 """SELECT w.pid, w.query, wait_event, coalesce(h.state, 'prepared'), h.pid, h.query
                 FROM pg_stat_activity w, unnest(pg_blocking_pids(w.pid)) AS blocker
                 LEFT JOIN (SELECT pid, state, query FROM pg_stat_activity) h ON h.pid = blocker ORDER BY 1"""
             )
             session.run(f"SELECT pg_cancel_backend(pid) {_CLIENTS} AND state = 'active'")
-        finally:
-            session.close()
         return "\n".join(
             f"Postgres session {waiter} waits for a {lock} lock, to run: {_brief(query)}\n"
             + (
@@ -94,23 +91,19 @@ class Cluster:
             for waiter, query, lock, state, holder, last in rows
         )
 
-    def _add_own_login(self) -> bool:
-        """True if another process has used this server before, and may have left data."""
+    def _add_own_login(self) -> None:
+        """Unless another process has used this server before. Its tests may have changed the first login's password."""
         try:
             session = Session(self.server, HOME, administrative=True, login=self.server.login)
-        except ServerError:  # a test of that process has changed the password
-            return True
-        try:
-            if session.run(f"SELECT FROM pg_roles WHERE rolname = '{LOGIN}'"):
-                return True
-            # New databases are copies of template1, so it is closed to keep it clean.
-            session.run(
-                f"CREATE ROLE {LOGIN} SUPERUSER LOGIN PASSWORD {literal(self.server.password)}; "
-                "ALTER DATABASE template1 ALLOW_CONNECTIONS false"
-            )
-            return False
-        finally:
-            session.close()
+        except ServerError:
+            return
+        with closing(session):
+            if not session.run(f"SELECT FROM pg_roles WHERE rolname = '{LOGIN}'"):
+                # New databases are copies of template1, so it is closed to keep it clean.
+                session.run(
+                    f"CREATE ROLE {LOGIN} SUPERUSER LOGIN PASSWORD {literal(self.server.password)}; "
+                    "ALTER DATABASE template1 ALLOW_CONNECTIONS false"
+                )
 
 
 def _brief(query: str) -> str:

@@ -1,94 +1,87 @@
-"""Roles and settings, which lie outside every database: noted, and put back."""
+"""What lies outside every database, such as roles, settings and their privileges: noted, and put back.
 
+The rows of Postgres's shared catalogs are written straight back. That covers every statement that can change them, in
+any version, and keeps the ids by which a checkpoint's databases refer to roles.
+"""
+
+import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from dagrig.backends.server import Server
-from dagrig.services.postgres.sessions import LOGIN, Session
-from dagrig.services.postgres.sql import listed, literal, quoted
+from dagrig.services.postgres.sessions import Session
+from dagrig.services.postgres.sql import literal, quoted
 
-_FLAGS = {
-    "rolsuper": "SUPERUSER",
-    "rolinherit": "INHERIT",
-    "rolcreaterole": "CREATEROLE",
-    "rolcreatedb": "CREATEDB",
-    "rolcanlogin": "LOGIN",
-    "rolreplication": "REPLICATION",
-    "rolbypassrls": "BYPASSRLS",
-}
-_OPTIONS = " || ".join(f"CASE WHEN {column} THEN ' {word}' ELSE ' NO{word}' END" for column, word in _FLAGS.items())
-_READ = f"""SELECT
-    (SELECT json_object_agg(rolname, {_OPTIONS} || format(' CONNECTION LIMIT %s PASSWORD %L VALID UNTIL %L',
-        rolconnlimit, rolpassword, coalesce(rolvaliduntil, 'infinity'))) FROM pg_authid WHERE rolname !~ '^pg_'),
-    ARRAY(SELECT format('%s TO %s', roleid::regrole, member::regrole) FROM pg_auth_members ORDER BY 1),
-    (SELECT json_agg(json_build_array(datname, rolname, setconfig) ORDER BY datname, rolname) FROM pg_db_role_setting
-        LEFT JOIN pg_database d ON d.oid = setdatabase LEFT JOIN pg_authid r ON r.oid = setrole),
-    ARRAY(SELECT spcname FROM pg_tablespace),
-    ARRAY(SELECT entry FROM regexp_split_to_table(pg_read_file('postgresql.auto.conf'), chr(10)) AS entry
-        WHERE entry ~ '^[^#]')"""
+_Rows = list[dict[str, Any]]
+_DATABASE_OPTIONS = "datdba, datacl, datconnlimit, datistemplate, datallowconn"
+_DATABASE_IDS = ("oid", "objid", "objoid", "setdatabase")  # the columns that may hold one
+_CHOSEN = {"pg_shdepend": "dbid = 0"}  # its other rows come and go with their databases
+_DATABASES = f"SELECT oid, datname, {_DATABASE_OPTIONS} FROM pg_database"
+_SYSTEM = """ARRAY(SELECT entry FROM regexp_split_to_table(pg_read_file('postgresql.auto.conf'), chr(10)) AS entry
+    WHERE entry ~ '^[^#]')"""
 
 
 @dataclass(frozen=True)
 class SharedState:
-    roles: dict[str, str]  # the options that create each
-    memberships: list[str]
-    settings: list[list[Any]] | None  # from ALTER DATABASE and ALTER ROLE
-    tablespaces: list[str]
     system: list[str]  # from ALTER SYSTEM
+    databases: _Rows
+    catalogs: dict[str, _Rows]
 
     @classmethod
-    def read(cls, session: Session) -> "SharedState":
-        return cls(*session.run(_READ)[0])
-
-    def without_additions(self, server: Server) -> "SharedState":
-        """What a used server must have had when it was new."""
-        roles = {LOGIN: self.roles[LOGIN], server.login: self.roles[LOGIN]}
-        built_in = [grant for grant in self.memberships if grant.endswith(" TO pg_monitor")]
-        return SharedState(roles, built_in, None, ["pg_default", "pg_global"], [])
+    def read(cls, session: Session, catalogs: Iterable[str] = ()) -> "SharedState":
+        # By name, pg_authid comes before the catalogs whose privileges name its roles.
+        names = list(catalogs) or session.value(
+            "SELECT array_agg(relname ORDER BY relname) FROM pg_class "
+            "WHERE relisshared AND relkind = 'r' AND relname NOT IN ('pg_database', 'pg_subscription')"
+        )
+        queries = [_DATABASES, *(f"SELECT * FROM {_part(name)}" for name in names)]
+        lists = [f"(SELECT coalesce(json_agg(r ORDER BY r::text), '[]') FROM ({query}) AS r)" for query in queries]
+        [[system, databases, *rows]] = session.run(f"SELECT {_SYSTEM}, {', '.join(lists)}")
+        return cls(system, databases, dict(zip(names, rows, strict=True)))
 
     def restore(self, session: Session) -> None:
-        """The databases must be back already, as a role that owns anything cannot be dropped."""
-        now = SharedState.read(session)
-        if now == self:
-            return
-        for name in set(now.tablespaces) - set(self.tablespaces):
-            session.run(f"DROP TABLESPACE {quoted(name)}")
-        if extra := now.roles.keys() - self.roles.keys():
-            session.run(f"REASSIGN OWNED BY {listed(extra)} TO {LOGIN}; DROP OWNED BY {listed(extra)}")
-            session.run(f"DROP ROLE {listed(extra)}")
-        for name, options in self.roles.items():
-            if now.roles.get(name) != options:
-                session.run(f"{'ALTER' if name in now.roles else 'CREATE'} ROLE {quoted(name)} {options}")
-        if now.memberships != self.memberships:
-            self._restore_memberships(session)
-        if now.settings != self.settings:
-            self._restore_settings(session)
-        if now.system != self.system:
-            session.run("ALTER SYSTEM RESET ALL")
-            for entry in self.system:
-                session.run(f"ALTER SYSTEM SET {entry}")
-            _reload(session)
-
-    def _restore_memberships(self, session: Session) -> None:
-        now = SharedState.read(session).memberships
-        for grant in set(now) - set(self.memberships):
-            session.run(f"REVOKE {grant.replace(' TO ', ' FROM ', 1)} CASCADE")
-        for grant in set(self.memberships) - set(now):
-            session.run(f"GRANT {grant}")
-
-    def _restore_settings(self, session: Session) -> None:
-        # Straight into the catalog: ALTER ... SET would need each list-valued setting parsed and quoted again.
-        session.run("DELETE FROM pg_db_role_setting")
-        for database, role, values in self.settings or ():
+        """The databases must be back already. They may have been made again, and so have other ids."""
+        now = SharedState.read(session, self.catalogs)
+        ids = {row["datname"]: row["oid"] for row in now.databases}
+        moved = {row["oid"]: ids[row["datname"]] for row in self.databases}
+        tablespaces = {row["oid"] for row in self.catalogs["pg_tablespace"]}
+        for row in now.catalogs["pg_tablespace"]:
+            if row["oid"] not in tablespaces:  # it has a folder too
+                session.run(f"DROP TABLESPACE {quoted(row['spcname'])}")
+        for name, saved in self.catalogs.items():
+            if (rows := _with_ids(saved, moved)) != now.catalogs[name]:
+                # One statement, as between two this session's own role would be gone.
+                session.run(
+                    f"WITH gone AS (DELETE FROM {_part(name)} RETURNING 1) INSERT INTO {name} "
+                    f"SELECT * FROM {_as_table(rows, name)} WHERE (SELECT count(*) FROM gone) >= 0"
+                )
+        if changed := [row for row in _with_ids(self.databases, moved) if row not in now.databases]:
             session.run(
-                f"""INSERT INTO pg_db_role_setting VALUES (
-                coalesce((SELECT oid FROM pg_database WHERE datname = {literal(database)}), 0),
-                coalesce((SELECT oid FROM pg_authid WHERE rolname = {literal(role)}), 0), {literal(values)})"""
+                f"UPDATE pg_database SET ({_DATABASE_OPTIONS}) = (SELECT {_DATABASE_OPTIONS} "
+                f"FROM {_as_table(changed, 'pg_database')} WHERE oid = pg_database.oid) "
+                f"WHERE oid::text = ANY({literal([row['oid'] for row in changed])})"
             )
+        if now.system != self.system:
+            _set_system(session, self.system)
 
 
-def _reload(session: Session) -> None:
+def _part(catalog: str) -> str:
+    return f"{catalog} WHERE {_CHOSEN.get(catalog, 'true')}"
+
+
+def _as_table(rows: _Rows, catalog: str) -> str:
+    return f"json_populate_recordset(NULL::{catalog}, {literal(json.dumps(rows))})"
+
+
+def _with_ids(rows: _Rows, moved: dict[str, str]) -> _Rows:
+    return [row | {name: moved[row[name]] for name in _DATABASE_IDS if row.get(name) in moved} for row in rows]
+
+
+def _set_system(session: Session, entries: list[str]) -> None:
     """The postmaster reloads first and then tells each session, so once this one has, new ones see the change."""
+    session.run("ALTER SYSTEM RESET ALL")
+    for entry in entries:
+        session.run(f"ALTER SYSTEM SET {entry}")
     before = session.value("SELECT pg_conf_load_time()")
     session.run("SELECT pg_reload_conf()")
     while session.value("SELECT pg_conf_load_time()") == before:
