@@ -85,7 +85,23 @@ def test_a_number_does_not_match_text_that_it_would_damage(mongo):
     mongo.load("db.c", [{"code": 10}])
     mongo.collection("db.c").assert_matches("code\n10\n")
     assert 'expected "010", found 10' in failure(mongo.collection("db.c"), "code\n010\n")
+    assert 'expected "+010", found 10' in failure(mongo.collection("db.c"), "code\n+010\n")
     assert 'expected "10", found 10' in failure(mongo.collection("db.c"), "code\n10\n", types={"code": str})
+
+
+def test_what_comes_late_in_a_large_collection_counts(mongo):
+    mongo.load("db.c", [{"k": "x"}] * 1000 + [{"_id": 5, "k": "x", "n": 1}])
+    rows = mongo.collection("db.c")
+    rows.assert_matches("k,n\n" + "x,\n" * 1000 + "x,1\n")
+    rows.assert_matches([{"k": "x"}] * 1000 + [{"_id": 5, "k": "x", "n": 1}])
+    assert "_id: expected 6" in failure(rows, [{"k": "x"}] * 1000 + [{"_id": 6, "k": "x", "n": 1}])
+    assert rows["n"][-2:] == [None, 1]
+
+
+def test_a_cell_that_is_compared_as_text_says_why(mongo):
+    mongo.load("db.c", [{"day": datetime(2025, 2, 1)}])
+    assert "date_format=" in failure(mongo.collection("db.c"), "day\n01/02/2025\n")
+    mongo.collection("db.c").assert_matches("day\n01/02/2025\n", date_format="%d/%m/%Y")
 
 
 def test_duplicates_order_and_misnamed_collections(mongo):
@@ -129,11 +145,45 @@ def test_views_and_options_survive_a_checkpoint(rig):
     database = rig.mongo.client.db
     database.create_collection("c", capped=True, size=4096).insert_one({"a": 1})
     database.create_collection("v", viewOn="c", pipeline=[])
+    database.create_collection("series", timeseries={"timeField": "at", "metaField": "m"})
+    database.series.insert_one({"at": datetime(2025, 1, 1), "m": 1})
+    database.create_collection("clustered", clusteredIndex={"key": {"_id": 1}, "unique": True, "name": "own"})
+    database.words.create_index([("text", "text")])
+    defined = {dataset.name: dataset.traits for dataset in rig.mongo.datasets()}
     restore = rig.mongo.checkpoint()
     rig.mongo.client.drop_database("db")
     restore()
-    assert database.c.options()["capped"]
+    assert {dataset.name: dataset.traits for dataset in rig.mongo.datasets()} == defined
+    assert database.series.count_documents({}) == 1
     assert held(rig.mongo, "db.v") == [{"a": 1}]
+
+
+def settings_and_accounts(mongo):
+    admin = mongo.client.admin
+    parameters = admin.command("getParameter", notablescan=1, logComponentVerbosity=1, cursorTimeoutMillis=1)
+    accounts = [list(admin[name].find().sort("_id")) for name in ("system.users", "system.roles")]
+    return parameters, admin.command("profile", -1), accounts
+
+
+def test_settings_and_accounts_go_back_to_a_checkpoint_and_to_new(rig):
+    mongo, run = rig.mongo, rig.mongo.client.admin.command
+    new = settings_and_accounts(mongo)
+    run("setParameter", cursorTimeoutMillis=5000)
+    run("createRole", "b", privileges=[{"resource": {"db": "d", "collection": ""}, "actions": ["find"]}], roles=[])
+    run("createRole", "a", privileges=[], roles=["b"])
+    run("createUser", "reader", pwd="pw", roles=["a"])
+    noted, restore = settings_and_accounts(mongo), mongo.checkpoint()
+    run("setParameter", notablescan=True, logComponentVerbosity={"query": {"verbosity": 1}})
+    run("profile", 1, slowms=7)
+    run("updateUser", "reader", pwd="changed")
+    run("grantRolesToUser", mongo.server.login, roles=["a"])
+    run("dropRole", "b")
+    restore()
+    assert settings_and_accounts(mongo) == noted
+    with MongoClient(mongo.url, username="reader", password="pw") as reader:
+        assert reader.d.c.find_one() is None
+    mongo.reset()
+    assert settings_and_accounts(mongo) == new
 
 
 @pytest.mark.parametrize("path", ["", "shop"])

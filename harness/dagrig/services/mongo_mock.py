@@ -56,9 +56,6 @@ class MockMongo(Mongo):
     def _open_client(self) -> MongoClient[Any]:
         return cast(MongoClient[Any], self.client_for(self.url))
 
-    def _options(self, database: str) -> dict[str, dict[str, Any]]:
-        return {name: {} for name in self._client("own")[database].list_collection_names()}
-
     def _add_user(self, database: str, login: str, password: str) -> None:
         """A mock lets anyone in."""
 

@@ -1,6 +1,6 @@
 """A source's rows as documents."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 from functools import partial
@@ -16,7 +16,8 @@ from dagrig.data.reading.source import Source
 from dagrig.data.visible import shown
 from dagrig.errors import DagrigError, suggest
 
-Convert = Callable[[str], Any]
+Document = Mapping[str, Any]
+SAMPLED = 1000  # documents from which a collection's field names are taken
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
 
 
@@ -32,7 +33,7 @@ CODEC: CodecOptions[dict[str, Any]] = CodecOptions(
 )
 
 
-def documents(source: Source, known: Sequence[str] = ()) -> Iterator[tuple[int, Mapping[str, Any]]]:
+def documents(source: Source, known: Sequence[str] = ()) -> Iterator[tuple[int, Document]]:
     """Each with its line or index. A CSV file's columns are spelt as in `known` where they are among those."""
     options = source.options
     if not source.is_csv:
@@ -60,7 +61,16 @@ def documents(source: Source, known: Sequence[str] = ()) -> Iterator[tuple[int, 
             yield line, document
 
 
-def converter(kind: Any, options: Options) -> Convert:
+def field_types(held: Iterable[Document]) -> dict[str, set[type]]:
+    """The types that each field holds, beside null."""
+    pairs = {(name, type(value)): None for document in held for name, value in document.items()}
+    fields: dict[str, set[type]] = {}
+    for name, kind in pairs:
+        fields.setdefault(name, set()).update({kind} - {type(None)})
+    return fields
+
+
+def converter(kind: Any, options: Options) -> Callable[[str], Any]:
     """Python's own int("1_000") and bool("false") are too lenient, and datetime takes no text."""
     if kind in (int, Int64):
         return lambda text: kind(scalars.whole_number(text, options))

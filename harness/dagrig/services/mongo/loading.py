@@ -11,8 +11,7 @@ from pymongo.errors import BulkWriteError, OperationFailure
 
 from dagrig.data.reading.source import Source
 from dagrig.errors import DagrigError
-from dagrig.services.mongo.collection import sample
-from dagrig.services.mongo.documents import CODEC, documents
+from dagrig.services.mongo.documents import CODEC, SAMPLED, documents, field_types
 
 _BATCH_BYTES = 1 << 21
 _DOCUMENT_BYTES = 1 << 24  # MongoDB's limit
@@ -24,7 +23,7 @@ def load(collection: Collection[Any], source: Source, raw: bool) -> None:
     existed = collection.name in collection.database.list_collection_names()
     inserted: list[bytes] = []
     try:
-        for batch in _batches(source, list(sample(collection))):
+        for batch in _batches(source, list(field_types(collection.find(limit=SAMPLED)))):
             numbers, ids, encodings = zip(*batch, strict=True)
             try:
                 collection.insert_many(map(RawBSONDocument, encodings) if raw else bson.decode_all(b"".join(encodings)))
