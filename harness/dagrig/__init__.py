@@ -1,6 +1,9 @@
 """Run an Airflow DAG, unedited, against real throw-away servers, and check the data it leaves."""
 
+import sys
+from collections.abc import Sequence
 from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -31,3 +34,14 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'dagrig' has no attribute {name!r}")
     return getattr(import_module(f"dagrig.{_HOMES[name]}"), name)
+
+
+class _PlainImports:
+    """pytest would rewrite every module of a plugin for its asserts: on each run, where it cannot cache the result."""
+
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, path) if name.startswith("dagrig.") else None
+
+
+sys.meta_path.insert(0, _PlainImports)

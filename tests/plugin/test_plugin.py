@@ -1,5 +1,7 @@
 """The plugin, from outside, on throw-away projects."""
 
+import sys
+from importlib.machinery import SourceFileLoader
 from textwrap import dedent
 
 import pytest
@@ -275,3 +277,7 @@ def test_a_damaged_database_cache_is_made_again(tmp_path, monkeypatch):
     (file,) = tmp_path.glob("airflow/*.db")
     file.write_bytes(file.read_bytes()[:-1])
     assert database._migrated() == b"second" * 20
+
+
+def test_pytest_does_not_spend_time_on_rewriting_the_plugin(rig):
+    assert isinstance(sys.modules[type(rig).__module__].__loader__, SourceFileLoader)
