@@ -5,8 +5,10 @@ from datetime import UTC, datetime
 import airflow
 from airflow.timetables.interval import CronDataIntervalTimetable, DeltaDataIntervalTimetable
 from airflow.timetables.trigger import CronTriggerTimetable
+from packaging.version import Version
 
-AIRFLOW_3 = not airflow.__version__.startswith("2.")
+RELEASE = Version(airflow.__version__).release[:2]
+AIRFLOW_3 = RELEASE >= (3, 0)
 START = datetime(2024, 1, 1, tzinfo=UTC)
 
 if AIRFLOW_3:

@@ -35,6 +35,7 @@ class Task:
     map_index: int | None = None
     state: str | None = None
     tries: int = 0
+    stubbed: bool = False
     xcoms: dict[str, Any] = field(default_factory=dict, repr=False)
     error: BaseException | None = None
     log: str = field(default="", repr=False)

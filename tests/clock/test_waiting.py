@@ -17,7 +17,7 @@ from airflow.providers.standard.sensors.time import TimeSensor
 from airflow.providers.standard.sensors.time_delta import TimeDeltaSensor
 from airflow.providers.standard.triggers.file import FileTrigger
 from airflow.triggers.base import BaseTrigger, TriggerEvent
-from sdk import AIRFLOW_3, DAG, START, BaseOperator, EmptyOperator, task
+from sdk import AIRFLOW_3, DAG, RELEASE, START, BaseOperator, EmptyOperator, task
 
 from dagrig import DagrigError
 
@@ -131,8 +131,9 @@ def test_a_sensor_sees_a_change_at_its_first_poke_after_it(rig, mode):
 def test_the_default_week_times_out(rig, mode, soft_fail, outcome):
     with new_dag() as dag:
         FileSensor(task_id="wait", filepath=FLAG, soft_fail=soft_fail, **mode)
+    ignores_soft_fail = RELEASE == (3, 0) and "deferrable" in mode  # in production too
 
-    run = rig.run(dag, expect=outcome)
+    run = rig.run(dag, expect="failed" if ignores_soft_fail else outcome)
 
     assert timedelta(days=7) <= run.elapsed <= timedelta(days=7, minutes=2)
     assert sum(event.kind == "poke" for event in run.events) < 10
@@ -238,7 +239,7 @@ def test_dagrun_timeout_fails_the_run_and_skips_what_is_left(rig, mode):
 
     run = rig.run(dag, expect="failed")
 
-    assert [one.state for one in run.tasks.values()] == ["success", "skipped", "skipped" if AIRFLOW_3 else None]
+    assert [one.state for one in run.tasks.values()] == ["success", "skipped", "skipped" if RELEASE >= (3, 2) else None]
     assert (run.state, minutes(run.elapsed), calls) == ("failed", 60, ["timed_out"])
 
 

@@ -3,7 +3,7 @@ from datetime import UTC, date, datetime, timedelta
 import pendulum
 import pytest
 import time_machine
-from sdk import DAG, CronDataIntervalTimetable, CronTriggerTimetable, DeltaDataIntervalTimetable, task
+from sdk import DAG, Asset, CronDataIntervalTimetable, CronTriggerTimetable, DeltaDataIntervalTimetable, task
 
 from dagrig import DagrigError
 
@@ -70,3 +70,33 @@ def test_the_default_is_the_latest_complete_interval(rig, schedule, options, log
 def test_a_date_that_cannot_run_says_why(rig, asked, cause):
     with pytest.raises(DagrigError, match=cause):
         dates_of(rig, "@daily", asked)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "arguments", "run_type"),
+    [
+        ("@daily", {}, "scheduled"),
+        ("@daily", {"logical_date": "2025-01-01"}, "scheduled"),
+        ("@once", {}, "scheduled"),
+        (timedelta(hours=6), {}, "scheduled"),
+        ("@daily", {"logical_date": "2025-01-01T06:30"}, "scheduled"),
+        ("@daily", {"conf": {}}, "manual"),
+        (None, {}, "manual"),
+        ([Asset("x://feed")], {}, "manual"),
+    ],
+)
+def test_a_run_is_scheduled_if_a_scheduler_could_have_started_it(rig, schedule, arguments, run_type):
+    with DAG("kind", start_date=seoul(2024, 1, 1), schedule=schedule) as dag:
+
+        @task
+        def read(dag_run=None):
+            is_manual = dag_run.run_type == "manual"
+            assert getattr(dag_run, "external_trigger", is_manual) == is_manual  # Airflow 2's older name for it
+            return [is_manual, dag_run.run_id]
+
+        read()
+
+    run = rig.run(dag, **arguments)
+
+    assert run.run_id.startswith(f"{run_type}__")
+    assert run.tasks["read"].xcom == [run_type == "manual", run.run_id]

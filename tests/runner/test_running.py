@@ -18,6 +18,7 @@ from airflow.utils.session import create_session
 from sdk import (
     AIRFLOW_3,
     DAG,
+    RELEASE,
     START,
     Asset,
     BaseHook,
@@ -149,10 +150,12 @@ def test_email_and_provider_notifiers_send_nothing(rig):
     with DAG("mailing", start_date=START, schedule=None) as dag:
         task(fail, email=["ops@example.com"], email_on_failure=True, on_failure_callback=notifier)()
 
-    log = rig.run(dag, expect="failed").tasks["fail"].log
+    failed = rig.run(dag, expect="failed").tasks["fail"]
 
-    assert "SmtpNotifier not sent" in log
-    assert re.search("E-mail to .*ops@example.com.* not sent", log)
+    assert "no such brand" in str(failed.error)
+    assert "SmtpNotifier not sent" in failed.log
+    # Airflow 3.0 cannot render its own e-mail.
+    assert re.search("mark_success_url" if RELEASE == (3, 0) else "E-mail to .*ops@example.com.* not sent", failed.log)
 
 
 def test_the_log_holds_prints_logging_and_children_but_no_password(rig, capfd):
@@ -255,6 +258,7 @@ def test_a_stub_replaces_tasks_and_its_value_flows_on(rig):
     tasks = rig.run(dag).tasks
 
     assert tasks["count"].xcom == 3
+    assert {name for name, one in tasks.items() if one.stubbed} == {"choose", "s3_copy", "s3_fetch"}
     assert tasks["s3_copy"][1].xcom == ["a", "b", "c"]
     assert (tasks["left"].state, tasks["right"].state) == ("skipped", "success")
 
@@ -290,6 +294,45 @@ def test_a_triggered_dag_runs_too(rig, options):
 
     assert [other.tasks["read"].xcom for other in run.triggered] == [7]
     assert run.elapsed < timedelta(minutes=3)
+
+
+def test_a_task_can_trigger_from_its_own_code_a_dag_that_was_not_yet_imported(project):
+    project.write(
+        {
+            "dags/child.py": """
+                import os
+                from airflow.decorators import dag, task
+
+                @dag(schedule=None)
+                def child():
+                    task(lambda dag_run=None: [dag_run.conf["n"], os.getenv("PARENTS")], task_id="read")()
+
+                child()
+            """,
+            "dags/parent.py": f"""
+                import os
+                from airflow.decorators import dag, task
+                from {TriggerDagRunOperator.__module__} import TriggerDagRunOperator
+
+                @dag(schedule=None)
+                def parent():
+                    @task
+                    def fan_out(**context):
+                        os.environ["PARENTS"] = "own"
+                        TriggerDagRunOperator(task_id="one", trigger_dag_id="child", conf=dict(n=7)).execute(context)
+
+                    fan_out()
+
+                parent()
+            """,
+            "test_parent.py": """
+                def test_parent(rig):
+                    assert [run.tasks["read"].xcom for run in rig.run("parent").triggered] == [[7, None]]
+            """,
+        }
+    )
+
+    project.pytest().assert_outcomes(passed=1)
 
 
 def test_waiting_for_a_triggered_dag_that_fails_fails(rig):

@@ -4,7 +4,7 @@ import random
 
 import pytest
 from airflow.exceptions import AirflowSkipException
-from sdk import AIRFLOW_3, DAG, START, Variable, task
+from sdk import AIRFLOW_3, DAG, RELEASE, START, Variable, task
 
 RULES = ("all_success",) * 5 + ("all_done", "one_failed", "one_success", "none_failed", "all_skipped", "always")
 
@@ -45,10 +45,11 @@ def test_a_random_graph_ends_alike_whether_or_not_only_its_frontier_is_weighed(r
 
 
 def test_everyday_calls_need_no_detour_and_the_detour_gives_the_same(rig, monkeypatch):
+    key = "a" if RELEASE == (3, 0) else "a/b"  # that Airflow's routes take no slash
     with DAG("calls", start_date=START, schedule=None) as dag:
-        numbers = task(lambda: Variable.set("a/b", "한") or [1, 2], task_id="numbers")()
+        numbers = task(lambda: Variable.set(key, "한") or [1, 2], task_id="numbers")()
         doubled = task(lambda number: number * 2, task_id="double").expand(number=numbers)
-        task(lambda doubled: [*doubled, Variable.get("a/b"), Variable.get("absent", None)], task_id="all")(doubled)
+        task(lambda doubled: [*doubled, Variable.get(key), Variable.get("absent", None)], task_id="all")(doubled)
 
     assert rig.run(dag).tasks["all"].xcom == [2, 4, "한", None]
     if AIRFLOW_3:

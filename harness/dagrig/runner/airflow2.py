@@ -21,7 +21,7 @@ Timeout = find("airflow.utils.timeout:TimeoutPosix")
 RunningInstance = find("airflow.models.taskinstance:TaskInstance")
 CURRENT_CONTEXT = find("airflow.models.taskinstance:_CURRENT_CONTEXT")
 TEST_MODULE = find("airflow.models.dag:")
-CREATE_RUN = (TEST_MODULE, "_get_or_create_dagrun")
+SchedulersDag = DAG
 TRIGGER_TIMED_OUT = "Trigger/execution timeout"
 redact = find("airflow.utils.log.secrets_masker:redact")
 talking_to_airflow = nullcontext
@@ -48,6 +48,16 @@ def register(dag: Any) -> None:
         SerializedDAG.to_dict(dag)  # what cannot be serialized never reaches a scheduler
         DAG.bulk_write_to_db([dag], session=session)
         find("airflow.models.serialized_dag:SerializedDagModel").write_dag(dag, session=session)
+
+
+def before_a_trigger(prepare: Callable[[str], object]) -> None:
+    """Have `prepare` called with the id of a DAG that a task is about to trigger."""
+
+    def look_up(get: Callable[..., Any], dag_id: str, *args: Any, **kwargs: Any) -> Any:
+        prepare(dag_id)
+        return get(dag_id, *args, **kwargs)
+
+    patch(find("airflow.models.dag:DagModel"), "get_current", look_up)
 
 
 def call_test(dag: Any, logical_date: datetime, start: datetime, conf: Any) -> None:

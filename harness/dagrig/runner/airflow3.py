@@ -26,10 +26,12 @@ Timeout = find("airflow.sdk.execution_time.timeout:TimeoutPosix", "airflow.utils
 RunningInstance = task_runner.RuntimeTaskInstance
 CURRENT_CONTEXT = find("airflow.sdk.definitions._internal.contextmanager:_CURRENT_CONTEXT")
 TEST_MODULE = find("airflow.sdk.definitions.dag:")
-CREATE_RUN = (
-    (find("airflow.models.dag:"), "_get_or_create_dagrun")
+SchedulersDag = (
+    find("airflow.models.dag:DAG")
     if _IS_3_0
-    else (find("airflow.models.dagrun:"), "get_or_create_dagrun")
+    else find(
+        "airflow.serialization.definitions.dag:SerializedDAG", "airflow.serialization.serialized_objects:SerializedDAG"
+    )
 )
 TRIGGER_TIMED_OUT = find("airflow.models.trigger:TriggerFailureReason").TRIGGER_TIMEOUT
 redact = find(*(f"{module}:redact" for module in _MASKERS))
@@ -66,6 +68,16 @@ def register(dag: Any) -> None:
         bag.sync_to_db(BUNDLE, None)
     else:
         find(f"{DagBag.__module__}:sync_bag_to_db")(bag, BUNDLE, None)
+
+
+def before_a_trigger(prepare: Callable[[str], object]) -> None:
+    """Have `prepare` called with the id of a DAG that a task is about to trigger."""
+
+    def trigger(handle: Callable[..., Any], request: Any, *args: Any, **kwargs: Any) -> Any:
+        prepare(request.trigger_dag_id)
+        return handle(request, *args, **kwargs)
+
+    patch(task_runner, "_handle_trigger_dag_run", trigger)
 
 
 def call_test(dag: Any, logical_date: datetime, start: datetime, conf: Any) -> None:

@@ -39,6 +39,12 @@ def install() -> None:
     # Airflow's timeout is an alarm in real time.
     patch(versions.Timeout, "__enter__", _in_attempt(Attempt._start_timeout))
     patch(versions.Timeout, "__exit__", _in_attempt(Attempt._end_timeout))
+    versions.before_a_trigger(_expect_trigger)
+
+
+def _expect_trigger(dag_id: str) -> None:
+    if attempt := _current.get():
+        attempt.simulation.expect_trigger(dag_id, attempt.scheduler)
 
 
 def _in_attempt(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -126,6 +132,8 @@ class Attempt:
         ti = self._load(state="queued", queued_dttm=self.clock.now())
         with self.simulation.clients.of_a_task(self._fiber), self.simulation.as_imported(self.task) as task:
             succeeded = versions.run_instance(ti, task, self.result.xcoms, errors.append)
+            if self._fiber.stopping:  # whatever Airflow or the task made of that
+                raise Stopped
             for error in errors:
                 if isinstance(error, _NOT_THE_TASKS):
                     self._kill_quietly()
@@ -168,13 +176,12 @@ class Attempt:
             with suppress(Exception):  # its templates may need the very system that is missing
                 render(ti, *args, **kwargs)
             stub.replace(ti.task)
+            self.result.stubbed = True
             return original
         original = render(ti, *args, **kwargs)
         self._operator = operator = ti.task
         self.result.rendered = {name: getattr(operator, name, None) for name in operator.template_fields}
         sensors.aim_at_today(operator)
-        if target := getattr(operator, "trigger_dag_id", None):
-            self.simulation.expect_trigger(target, self.scheduler)
         return original
 
     def _after_poke(self, next_interval: Callable[..., float], sensor: Any, *args: Any) -> float:

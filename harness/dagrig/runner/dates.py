@@ -5,7 +5,7 @@ from datetime import date, datetime, timedelta
 from typing import Any
 
 import pendulum
-from airflow.timetables.base import TimeRestriction
+from airflow.timetables.base import DataInterval, TimeRestriction
 
 from dagrig.errors import DagrigError
 from dagrig.runner.versions import timetable_of
@@ -16,8 +16,9 @@ DateLike = str | date | datetime
 @dataclass(frozen=True)
 class Dates:
     logical: datetime
-    interval: tuple[datetime, datetime]
+    interval: DataInterval
     start: datetime  # when the scheduler would start the run
+    is_scheduled: bool = True
 
 
 def dates_for(dag: Any, asked: DateLike | None, now: datetime) -> Dates:
@@ -31,17 +32,21 @@ def dates_for(dag: Any, asked: DateLike | None, now: datetime) -> Dates:
     if not timetable.can_be_scheduled:
         return _dates_at(timetable, max(until, first or until))
     info = _latest_complete(timetable, first, until) or _next(timetable, None, first or until)
-    return Dates(info.logical_date, tuple(info.data_interval), info.run_after) if info else _dates_at(timetable, until)
+    return _scheduled(info) if info else _dates_at(timetable, until)
 
 
-def _dates_at(timetable: Any, logical: datetime) -> Dates:
+def _scheduled(info: Any) -> Dates:
+    return Dates(info.logical_date, info.data_interval, info.run_after)
+
+
+def _dates_at(timetable: Any, logical: pendulum.DateTime) -> Dates:
     info = _next(timetable, None, logical) if timetable.can_be_scheduled else None
     if info is None or info.data_interval is None or info.data_interval.start == info.data_interval.end:
-        return Dates(logical, (logical, logical), logical)
+        return Dates(logical, DataInterval.exact(logical), logical, is_scheduled=info is not None)
     if info.logical_date == logical:
-        return Dates(logical, tuple(info.data_interval), info.run_after)
+        return _scheduled(info)
     # Between two ticks of the schedule, the interval runs to the next one.
-    return Dates(logical, (logical, info.data_interval.start), info.data_interval.start)
+    return Dates(logical, DataInterval(logical, info.data_interval.start), info.data_interval.start)
 
 
 def _latest_complete(timetable: Any, first: datetime | None, until: datetime) -> Any:

@@ -13,6 +13,7 @@ from typing import Any
 
 # What these say is about running Airflow, not about the task.
 _MACHINERY = ("httpx", "airflow.api_fastapi", "airflow.sdk.execution_time.supervisor", "airflow.models.dagrun")
+_MASKERS = ("_shared.secrets_masker", "sdk._shared.secrets_masker", "sdk.execution_time")
 _CLUTTER = ("::group::", "::endgroup::", "Skipping masking for a secret")
 
 
@@ -79,9 +80,10 @@ class Output(logging.Handler):
             self.handleError(record)
 
     def take_over_airflows_logging(self) -> None:
-        for package in "airflow", "airflow.sdk":  # it warns of each short Variable, even when the test sets one
-            masker = logging.getLogger(f"{package}._shared.secrets_masker.secrets_masker")
-            masker.addFilter(lambda record: not str(record.msg).startswith(_CLUTTER))
+        for masker in _MASKERS:  # it warns of each short Variable, even when the test sets one
+            logging.getLogger(f"airflow.{masker}.secrets_masker").addFilter(
+                lambda record: not str(record.msg).startswith(_CLUTTER)
+            )
         # With no stream handler here, dag.test() would add one, and every line would stand twice.
         silent = logging.StreamHandler()
         silent.setLevel(logging.CRITICAL + 1)

@@ -18,7 +18,7 @@ from dagrig.results import Event, Run, Task, Tasks
 from dagrig.runner import versions
 from dagrig.runner.attempt import Attempt
 from dagrig.runner.dates import Dates
-from dagrig.runner.internals import RELEASE, patch
+from dagrig.runner.internals import AIRFLOW_2, RELEASE, patch
 from dagrig.sandbox.clock.clock import EndlessWait
 from dagrig.sandbox.clock.fiber import Fiber
 from dagrig.sandbox.clock.watchdog import Blocked
@@ -32,9 +32,12 @@ _BEFORE_ANY_RUN = datetime(1971, 1, 1, tzinfo=UTC)
 
 
 def install() -> None:
-    def create_run(create: Callable[..., Any], **fields: Any) -> Any:
+    def create_run(create: Callable[..., Any], dag: Any, *args: Any, **fields: Any) -> Any:
         scheduler = _current.get()
-        return scheduler._create_run(create, fields) if scheduler else create(**fields)
+        if not scheduler or scheduler.dag_run:  # a callback may trigger a run
+            return create(dag, *args, **fields)
+        scheduler.dag_run = scheduler._create_run(create, dag, fields)
+        return scheduler.dag_run
 
     def run_task(run: Callable[..., Any], **arguments: Any) -> Any:
         scheduler = _current.get()
@@ -54,15 +57,10 @@ def install() -> None:
             return ready
         return get(dag_run, *args, **options)
 
-    def previous_run(_: object, dag_run_id: int, session: Any) -> Any:
-        return DagRun.get_previous_dagrun(session.get(DagRun, dag_run_id), session=session)
-
-    patch(*versions.CREATE_RUN, create_run)  # dag.test() infers a manual run's data interval
+    patch(versions.SchedulersDag, "create_dagrun", create_run)  # dag.test() makes a manual run, an interval early
     patch(versions.TEST_MODULE, "_run_task", run_task)  # it runs each task to its end, in the order of a set
     patch(DagRun, "update_state", update_state)  # it polls, in real time
     patch(DagRun, "get_task_instances", get_task_instances)  # it loads every task again to find those just scheduled
-    # Its runs are manual, so with catchup depends_on_past would look past them, and pass after a failure.
-    patch(DagRun, "get_previous_scheduled_dagrun", previous_run)
 
 
 def is_scheduling() -> bool:
@@ -126,25 +124,20 @@ class Scheduler:
             self._killed.add(key)
         self.clock.wake(self._fiber)
 
-    def _create_run(self, create: Callable[..., Any], fields: dict[str, Any]) -> Any:
-        if isinstance(self._dates, Dates):
-            dates = {"data_interval": self._dates.interval, "start_date": self._began}
-            if "run_after" in fields:
-                dates["run_after"] = self._dates.start
-                dates["run_id"] = DagRun.generate_run_id(
-                    run_type=DagRunType.MANUAL, logical_date=self._dates.logical, run_after=self._dates.start
-                )
-            try:
-                self.dag_run = create(**fields | dates)
-            except versions.ParamValidationError as error:
-                cause = str(error).splitlines()[0]
-                raise DagrigError(
-                    f"Airflow refuses to start {self.dag.dag_id!r}. {cause}. Correct it in conf=."
-                ) from None
-        else:
-            self.dag_run = fields["session"].get(DagRun, self._dates)
-            self.dag_run.state, self.dag_run.start_date, self.dag_run.dag = "running", self._began, fields["dag"]
-        return self.dag_run
+    def _create_run(self, create: Callable[..., Any], dag: Any, fields: dict[str, Any]) -> Any:
+        if not isinstance(dates := self._dates, Dates):
+            triggered = fields["session"].get(DagRun, dates)
+            triggered.state, triggered.start_date, triggered.dag = "running", self._began, dag
+            return triggered
+        run_type = DagRunType.SCHEDULED if dates.is_scheduled and self._conf is None else DagRunType.MANUAL
+        kind = {"run_type": run_type, "data_interval": dates.interval}
+        run_id = dag.timetable.generate_run_id(logical_date=dates.logical, run_after=dates.start, **kind)
+        by_hand = {"external_trigger": run_type is DagRunType.MANUAL} if AIRFLOW_2 else {}
+        try:
+            return create(dag, **fields | kind | by_hand | {"run_id": run_id, "start_date": self._began})
+        except versions.ParamValidationError as error:
+            cause = str(error).splitlines()[0]
+            raise DagrigError(f"Airflow refuses to start {dag.dag_id!r}. {cause}. Correct it in conf=.") from None
 
     def _queue(self, ti: Any) -> None:
         key = _key(ti)
@@ -278,6 +271,7 @@ def _summed_up(task: Any, found: list[Task]) -> Task:
     states = [instance.state for instance in found]
     whole.state = next((state for state in ("failed", "upstream_failed", "success", *states) if state in states), None)
     whole.tries = max((instance.tries for instance in found), default=0)
+    whole.stubbed = any(instance.stubbed for instance in found)
     whole.error = next((instance.error for instance in found if instance.error), None)
     whole.log = "".join(instance.log for instance in found)
     whole.started = min((instance.started for instance in found if instance.started), default=None)

@@ -72,12 +72,13 @@ class Simulation:
 
     def expect_trigger(self, dag_id: str, parent: Scheduler) -> None:
         """A task is about to trigger this DAG. When that task next waits or ends, start the runs that it queued."""
-        if dag_id not in self._registered:
+
+        def register() -> None:
             try:
-                self._register(self._dags.find(dag_id))
+                with self.process.owned(None, len):
+                    self._register(self._dags.find(dag_id))
             except DagrigError as error:  # the task then fails, as it would in production
                 self.hints.append(str(error))
-                return
 
         def start_queued() -> None:
             with self.process.owned(None, len), create_session() as session:
@@ -91,6 +92,9 @@ class Simulation:
                     dag_run.state = "running"
                     Scheduler(self, self._registered[dag_id], dag_run.id).start(parent.triggered.append)
 
+        if dag_id not in self._registered:  # in a turn of its own, since the task may have changed the process
+            self.clock.spawn(Fiber(register, nullcontext))
+            self.clock.give_way()
         self.clock.spawn(Fiber(start_queued, nullcontext))
 
     def hang(self, who: str, error: BaseException, log: str) -> Hang:

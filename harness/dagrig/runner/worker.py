@@ -1,5 +1,6 @@
 """Makes Airflow 3's in-process supervisor behave as a worker's does."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -38,6 +39,8 @@ def install() -> None:
     # A worker has no database, but under dag.test() a task could use it.
     patch(task_runner, "_execute_task", _execute_task)
     event.listen(settings.engine, "engine_connect", _refuse_tasks)
+    # An error in what follows a task, such as its failure e-mail, would replace the task's own.
+    patch(task_runner, "finalize", _finalize)
 
 
 def talking_to_airflow() -> Any:
@@ -90,6 +93,13 @@ def _on(side: str) -> Iterator[None]:
 def _execute_task(execute: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     with _on("task"):
         return execute(*args, **kwargs)
+
+
+def _finalize(finalize: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+    try:
+        finalize(*args, **kwargs)
+    except Exception:
+        logging.getLogger("dagrig").exception("After the task had ended, Airflow failed")
 
 
 def _refuse_tasks(*_: object) -> None:

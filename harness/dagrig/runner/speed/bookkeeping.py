@@ -8,8 +8,9 @@ from airflow.dag_processing.bundles.manager import DagBundlesManager
 from airflow.sdk.api.client import TaskInstanceOperations
 from airflow.sdk.execution_time import task_runner
 
-from dagrig.runner.internals import find, patch
+from dagrig.runner.internals import patch
 from dagrig.runner.scheduler import is_scheduling
+from dagrig.runner.versions import SchedulersDag
 
 
 def install() -> None:
@@ -20,8 +21,7 @@ def install() -> None:
     patch(DagBundlesManager, "sync_bundles_to_db", _unless_in_dag_test)
     patch(DagBundlesManager, "get_all_dag_bundles", _unless_in_dag_test)
     # It also clears an earlier run of the date, which it goes on to delete.
-    places = ("serialization.definitions.dag:SerializedDAG", "serialization.serialized_objects:SerializedDAG")
-    patch(find(*(f"airflow.{place}" for place in places)), "clear_dags", _unless_in_dag_test)
+    patch(SchedulersDag, "clear_dags", _unless_in_dag_test)
 
 
 def _unless_in_dag_test(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
