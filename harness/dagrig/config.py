@@ -13,6 +13,7 @@ from dagrig.errors import DagrigError, suggest
 KINDS = ("postgres", "mongo", "sftp", "http", "files")
 BACKENDS = ("local", "docker")
 DEFAULT_VERSIONS = {"postgres": "17", "mongo": "8.0"}
+PLACEHOLDER = "TODO"  # what `dagrig init` writes for a value that it cannot know
 CONNECTION_FIELDS = ("conn_type", "description", "host", "port", "login", "password", "schema", "extra")
 FIELD_ALIASES = {"user": "login", "database": "schema"}
 DEFAULT_CONNECTIONS = {
@@ -22,17 +23,12 @@ DEFAULT_CONNECTIONS = {
     "ssh_default": "sftp",
     "fs_default": "files",
 }
-_TYPES: dict[str, tuple[type | tuple[type, ...], str]] = {
-    "dags": (str, "a folder name"),
-    "backend": (str, "text"),
-    "versions": (dict, "a table"),
-    "connections": (dict, "a table"),
-    "hosts": (dict, "a table"),
-    "paths": (dict, "a table"),
-    "variables": (dict, "a table"),
-    "env": (dict, "a table"),
-    "airflow": (dict, "a table"),
-    "allow": (list, "a list"),
+_TABLES = ("versions", "connections", "hosts", "paths", "variables", "env", "airflow")
+_TYPES: dict[str, tuple[tuple[type, ...], str]] = {
+    "dags": ((str,), "a folder name"),
+    "backend": ((str,), "text"),
+    **dict.fromkeys(_TABLES, ((dict,), "a table")),
+    "allow": ((list,), "a list"),
     "task_limit": ((int, float), "a number of seconds"),
 }
 
@@ -49,6 +45,8 @@ class Binding:
         if service is not None:
             kind_of(service, where)
         _check_keys(fields, [*CONNECTION_FIELDS, *FIELD_ALIASES, "service"], where)
+        if not str(fields.get("port") or 0).isdecimal():
+            raise DagrigError(f"{where}: port must be a number, not {fields['port']!r}.")
         return cls(service, {FIELD_ALIASES.get(key, key): value for key, value in fields.items()})
 
 
@@ -70,12 +68,25 @@ class Settings:
     stock: bool = False
     now: datetime | None = None  # the moment that default logical dates are worked out from
 
+    @property
+    def plugins(self) -> Path:
+        return self._code_folder("plugins")
+
+    @property
+    def include(self) -> Path:
+        return self._code_folder("include")
+
+    def _code_folder(self, name: str) -> Path:
+        """Beside the DAG folder, in the project's root, or in the DAG folder. It need not exist."""
+        places = [parent / name for parent in (self.dags.parent, self.root, self.dags)]
+        return next(filter(Path.is_dir, places), places[-1])
+
     @classmethod
     def from_table(cls, root: Path, table: Mapping[str, Any]) -> "Settings":
         _check_keys(table, _TYPES, "[tool.dagrig]")
         for key, value in table.items():
             expected, description = _TYPES[key]
-            if not isinstance(value, expected):
+            if type(value) not in expected:
                 raise DagrigError(f"[tool.dagrig] {key} must be {description}, not {value!r}.")
         backend = table.get("backend", "local")
         if backend not in BACKENDS:
@@ -96,7 +107,7 @@ class Settings:
             hosts=_bindings(table.get("hosts", {}), "hosts"),
             paths=_paths(table.get("paths", {})),
             variables=_texts(table.get("variables", {})),
-            env=_texts(table.get("env", {})),
+            env=_environment(table.get("env", {})),
             airflow=_airflow_options(table.get("airflow", {})),
             allow=tuple(map(str, table.get("allow", ()))),
             task_limit=table.get("task_limit", 300),
@@ -106,15 +117,22 @@ class Settings:
 def find_settings(start: Path) -> Settings | None:
     """The settings in the nearest pyproject.toml that has the table, in `start` or above it."""
     for folder in (start.resolve(), *start.resolve().parents):
-        file = folder / "pyproject.toml"
-        if file.is_file():
-            try:
-                table = tomllib.loads(file.read_text(encoding="utf-8-sig")).get("tool", {}).get("dagrig")
-            except ValueError as error:
-                raise DagrigError(f"{file} is not valid TOML in UTF-8: {error}") from None
-            if table is not None:
-                return Settings.from_table(folder, table)
+        if (table := read_tools(folder / "pyproject.toml").get("dagrig")) is not None:
+            return Settings.from_table(folder, table)
     return None
+
+
+def read_tools(file: Path) -> dict[str, Any]:
+    """The `tool` table of a pyproject.toml, which need not exist."""
+    try:
+        tools = tomllib.loads(file.read_text(encoding="utf-8-sig")).get("tool", {}) if file.is_file() else {}
+    except ValueError as error:
+        raise DagrigError(f"{file} is not valid TOML in UTF-8: {error}") from None
+    except OSError as error:
+        raise DagrigError(f"Cannot read {file}: {error.strerror}.") from None
+    if not isinstance(tools, dict) or not isinstance(tools.get("dagrig", {}), dict):
+        raise DagrigError(f"{file}: tool.dagrig must be a table. Write it as a line of its own: [tool.dagrig]")
+    return tools
 
 
 def kind_of(service: str, where: str = "rig.service") -> str:
@@ -142,11 +160,20 @@ def _texts(table: Mapping[str, Any]) -> dict[str, str]:
     return {key: as_text(value) for key, value in table.items()}
 
 
+def _environment(table: Mapping[str, Any]) -> dict[str, str]:
+    for name in table:
+        if not name or "=" in name:
+            raise DagrigError(f'[tool.dagrig.env] "{name}" cannot name a variable. Write it as NAME = "value".')
+    return _texts(table)
+
+
 def _bindings(table: Mapping[str, Any], section: str) -> dict[str, Binding]:
     bindings = {}
     for key, value in table.items():
         where = f'[tool.dagrig.{section}] "{key}"'
         fields = dict(value) if isinstance(value, dict) else {"service": value}
+        if any(isinstance(item, dict) for name, item in fields.items() if name != "extra"):
+            raise DagrigError(f"{where} holds a table. If it is the start of a key with dots, put that in quotes.")
         if section == "hosts" and "service" not in fields:
             raise DagrigError(f'{where} names no service. Add one, such as service = "postgres".')
         bindings[key] = Binding.checked(fields.pop("service", None), fields, where)

@@ -46,3 +46,26 @@ def test_values_that_are_not_text_become_what_airflow_would_hold(tmp_path):
 def test_a_wrong_setting_names_its_remedy(tmp_path, line, message):
     with pytest.raises(DagrigError, match=message):
         Settings.from_table(tmp_path, tomllib.loads(line))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("tool = 1", "must be a table"),
+        ("[tool]\ndagrig = true", "must be a table"),
+        ("[tool.dagrig]\ntask_limit = true", "must be a number"),
+        ('[tool.dagrig.env]\n"A=B" = "x"', "cannot name a variable"),
+        ('[tool.dagrig.hosts]\n10.0.0.1 = "mongo"', "put that in quotes"),
+        ('[tool.dagrig.connections]\na = {service = "postgres", port = "x"}', "port must be a number"),
+    ],
+)
+def test_a_value_of_the_wrong_shape(tmp_path, text, message):
+    (tmp_path / "pyproject.toml").write_text(text)
+    with pytest.raises(DagrigError, match=message):
+        find_settings(tmp_path)
+
+
+@pytest.mark.parametrize("folder", ["plugins", "airflow/plugins", "airflow/dags/plugins"])
+def test_plugins_are_found_beside_a_nested_dag_folder_too(tmp_path, folder):
+    (tmp_path / folder).mkdir(parents=True)
+    assert Settings.from_table(tmp_path, {"dags": "airflow/dags"}).plugins == tmp_path / folder
