@@ -50,9 +50,14 @@ def with_curl(url):
     return int(output[-3:]), output[:-3]
 
 
+def with_wget(url):
+    done = subprocess.run(["wget", "-qSO-", "--content-on-error", url], capture_output=True)
+    return int(done.stderr.split()[1]), done.stdout
+
+
 @pytest.mark.parametrize("origin", ["http://data.localhost", "https://data.localhost", "https://127.0.0.1:{port}"])
-@pytest.mark.parametrize("get", [with_urllib, with_requests, with_httpx, with_aiohttp, with_curl])
-@pytest.mark.needs("curl")
+@pytest.mark.parametrize("get", [with_urllib, with_requests, with_httpx, with_aiohttp, with_curl, with_wget])
+@pytest.mark.needs("curl", "wget")
 def test_any_bytes_and_status_reach_every_client(sandbox, stranger, get, origin):
     origin = origin.format(port=stranger.port)
     sandbox.http.serve(f"{origin}/a%20b.gz", EVERY_BYTE)

@@ -11,7 +11,7 @@ from posixpath import normpath
 from threading import RLock
 from typing import AnyStr
 
-from .state import placed
+from .state import placed, process
 
 PRIVATE, READ_ONLY, WRITABLE = "private", "read-only", "writable"
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/pts", "/dev/ptmx", "/dev/shm")
@@ -26,10 +26,11 @@ class Disk:
     """The longest of `prefixes` above a path gives its kind, and a private path lies at `root` + the path.
 
     A private folder in `sources` starts as a copy of a real one. It is read in place until something may write to it.
+    Its files are stamped `seeded`, whenever they were checked out.
     """
 
-    def __init__(self, root: str, prefixes: dict[str, str], sources: dict[str, str]) -> None:
-        self.root = root
+    def __init__(self, root: str, prefixes: dict[str, str], sources: dict[str, str], seeded: int = 0) -> None:
+        self.root, self.seeded = root, seeded
         self.origins = dict(sources)  # `sources` forgets each once it is copied
         self.arrange(prefixes, sources)
 
@@ -77,6 +78,7 @@ class Disk:
                 real = path if path.startswith("/") else whole
             folder, name = os.path.split(real.rstrip("/") or "/")
             final = os.path.realpath(real) if follow else normpath(os.path.join(os.path.realpath(folder), name))
+            process.wrote |= final.startswith(self.root)
             return real if self.kind(final) == WRITABLE or final in DEVICES else None
 
     def written(self, text: AnyStr) -> AnyStr:
@@ -111,8 +113,9 @@ class Disk:
         target, source = self.root + path, os.path.realpath(source)
         if os.path.isfile(source):
             with suppress(PermissionError):  # the DAG could not have read it either
-                shutil.copy2(source, target)
+                shutil.copy(source, target)
                 os.chmod(target, os.stat(target).st_mode | 0o200)
+                os.utime(target, ns=(self.seeded, self.seeded))
         elif os.path.isdir(source) and source not in ancestors and not lies_in(source, self.root):
             os.makedirs(target, exist_ok=True)
             names = os.listdir(source) if os.access(source, os.R_OK) else []

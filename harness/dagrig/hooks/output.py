@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any, AnyStr
 
 from .state import Guard
@@ -15,8 +16,9 @@ _CANNOT_EXECUTE = 126
 
 
 class Reader:
-    def __init__(self, guard: Guard) -> None:
+    def __init__(self, guard: Guard, child: Any) -> None:
         self._guard = guard
+        self.awaited = partial(guard.awaited, child.pid, child.args)
         self._denied: set[str] = set()
 
     def read(self, output: AnyStr) -> AnyStr:
@@ -37,23 +39,28 @@ class Pipe:
     """A child's pipe. A read of a given size is left alone, since it may end within a path."""
 
     def __init__(self, pipe: Any, reader: Reader) -> None:
-        self._pipe, self._written = pipe, reader.read
+        self._pipe, self._written, self._awaited = pipe, reader.read, reader.awaited
 
     def read(self, size: int | None = -1) -> Any:
-        output = self._pipe.read(size)
+        with self._awaited(None):
+            output = self._pipe.read(size)
         return self._written(output) if output and size in (None, -1) else output
 
     def readline(self, size: int = -1) -> Any:
-        return self._written(self._pipe.readline(size))
+        with self._awaited(None):
+            return self._written(self._pipe.readline(size))
 
     def readlines(self, hint: int = -1) -> list[Any]:
-        return [self._written(line) for line in self._pipe.readlines(hint)]
+        with self._awaited(None):
+            return [self._written(line) for line in self._pipe.readlines(hint)]
 
     def __iter__(self) -> Iterator[Any]:
         return self
 
     def __next__(self) -> Any:
-        return self._written(next(self._pipe))
+        if line := self.readline():
+            return line
+        raise StopIteration
 
     def __enter__(self) -> Pipe:
         return self

@@ -18,13 +18,14 @@ from functools import partial
 from importlib.machinery import SourceFileLoader
 from typing import Any
 
+from .file_times import dated
 from .patching import Function, patch, replace
 from .state import here, placed, process
 
 READ, WRITE, ENTRY = "read", "write", "entry"  # an entry is changed in its folder: a link there is not followed
 
 _ONE_PATH = {
-    READ: "stat lstat access listdir statvfs pathconf getxattr listxattr",
+    READ: "access listdir statvfs pathconf getxattr listxattr",
     WRITE: "chmod chown chflags truncate utime setxattr removexattr",
     ENTRY: "remove unlink rmdir mkdir mkfifo mknod lchmod lchown lchflags",
 }
@@ -53,6 +54,9 @@ def install() -> None:
     for use, names in _ONE_PATH.items():
         for name in names.split():
             replace(os, name, partial(_one_path, use=use))
+    for_imports = _one_path(os.stat, READ)  # they check bytecode against the source's real time
+    for name in "stat", "lstat":
+        replace(os, name, _stat)
     for name, use in ("rename", ENTRY), ("replace", ENTRY), ("link", WRITE):
         replace(os, name, partial(_two_paths, use=use))
     for module in builtins, io, _io:
@@ -64,7 +68,7 @@ def install() -> None:
     patch(tempfile, "_gettempdir" if hasattr(tempfile, "_gettempdir") else "gettempdir")(_gettempdir)
     patch(SourceFileLoader, "set_data")(_save_bytecode)
     io.FileIO = _FileIO  # type: ignore[misc]
-    posix.stat, posix.listdir = os.stat, os.listdir  # the import system calls these
+    posix.stat, posix.listdir = for_imports, os.listdir  # the import system calls these
     for able in os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks, os.supports_effective_ids:
         able.update([getattr(os, function.__name__) for function in able])
 
@@ -84,6 +88,16 @@ def _one_path(function: Function, use: str) -> Function:
             return function(path, *args, **kwargs)
         how = ENTRY if use == WRITE and kwargs.get("follow_symlinks") is False else use
         return _call(function, path, real(path, how, kwargs.get("dir_fd")), *args, **kwargs)
+
+    return wrapper
+
+
+def _stat(function: Function) -> Function:
+    def wrapper(path: Any, **options: Any) -> Any:
+        if not here.inside:
+            return function(path, **options)
+        found = real(path, READ, options.get("dir_fd"))
+        return dated(_call(function, path, found, **options), path, found)
 
     return wrapper
 
@@ -178,7 +192,9 @@ def _as_written(function: Function, *args: Any, **kwargs: Any) -> Any:
 def _scandir(function: Function, path: Any = None) -> Any:
     found = real(path)
     entries = _call(function, path, found)
-    if found is path or found == os.fspath(path):
+    if not here.inside or path is None or isinstance(path, int):
+        return entries
+    if found == os.fspath(path) and not os.fsdecode(found).startswith(process.guard.disk.root):
         return entries
     return _Entries(entries, os.path.join(path, found[:0]))
 
@@ -217,7 +233,7 @@ def _folder_of(descriptor: int) -> str:
 
 
 class _Entry:
-    """An `os.DirEntry` whose path reads as written."""
+    """An `os.DirEntry` whose path reads as written, and whose time is the run's."""
 
     __slots__ = ("_entry", "name", "path")
     __class__ = os.DirEntry  # type: ignore[assignment]
@@ -227,6 +243,9 @@ class _Entry:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._entry, name)
+
+    def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
+        return dated(self._entry.stat(follow_symlinks=follow_symlinks), self.path, self._entry.path)
 
     def __fspath__(self) -> Any:
         return self.path

@@ -59,22 +59,25 @@ def _execute_child(
     program, *argv = plan["argv"]
     arguments = child, argv, program, preexec, close, fds, plan["cwd"], plan["env"], startup, flags, False, *rest
     fence.behind(plan["fence"], lambda: execute(*arguments))
-    child.dagrig_reader = reader = Reader(process.guard)
+    child.dagrig_reader = reader = Reader(process.guard, child)
     child.stdout, child.stderr = (pipe and Pipe(pipe, reader) for pipe in (child.stdout, child.stderr))
 
 
-def _communicate(communicate: Function, child: Any, *args: Any, **kwargs: Any) -> Any:
-    outputs = communicate(child, *args, **kwargs)
-    if reader := getattr(child, "dagrig_reader", None):
-        outputs = tuple(output and reader.read(output) for output in outputs)
-        reader.explain(child.returncode)
+def _communicate(communicate: Function, child: Any, input: Any = None, timeout: float | None = None) -> Any:
+    if not (reader := getattr(child, "dagrig_reader", None)):
+        return communicate(child, input, timeout)
+    with reader.awaited(timeout):
+        outputs = tuple(output and reader.read(output) for output in communicate(child, input, timeout))
+    reader.explain(child.returncode)
     return outputs
 
 
-def _wait(wait: Function, child: Any, *args: Any, **kwargs: Any) -> Any:
-    code = wait(child, *args, **kwargs)
-    if reader := getattr(child, "dagrig_reader", None):
-        reader.explain(code)
+def _wait(wait: Function, child: Any, timeout: float | None = None) -> Any:
+    if not (reader := getattr(child, "dagrig_reader", None)):
+        return wait(child, timeout)
+    with reader.awaited(timeout):
+        code = wait(child, timeout)
+    reader.explain(code)
     return code
 
 

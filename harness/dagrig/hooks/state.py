@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -40,10 +40,20 @@ class Guard(Protocol):
     def ticket(self) -> dict[str, str]:
         """The environment variables by which a Python child finds this guard."""
 
+    def awaited(self, pid: int, command: Any, timeout: float | None) -> AbstractContextManager[None]:
+        """Around a wait for a program's output or end. A child does not ask this."""
+
+    def file_time(self, mtime: int) -> int:
+        """What the run's clock said when the kernel gave this stamp, in nanoseconds."""
+
+    def show_sftp_times(self, path: str, entries: bool) -> None:
+        """Date that file, or a folder's `entries`, by the run's clock, on each SFTP server."""
+
 
 class _Process:
     guard: Guard  # the latest: a thread that outlives its test is never let out
     visit: object = None  # stands for the present stay inside, if there is one
+    wrote = False  # whether a file may have been written since the clock last jumped
 
 
 class _Thread(threading.local):

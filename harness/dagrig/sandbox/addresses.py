@@ -1,11 +1,7 @@
 """Where each host and port that DAG code names leads."""
 
-import os
 import re
-import socket
-import stat
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 from threading import RLock
 
@@ -13,6 +9,7 @@ from dagrig.config import Binding, Settings, kind_of
 from dagrig.errors import DagrigError
 from dagrig.hooks.sockets import LOOPBACK
 from dagrig.hooks.state import process
+from dagrig.sandbox.own_listeners import own_listeners
 from dagrig.sandbox.refusals import Refusals
 from dagrig.services.base import Service
 from dagrig.services.http import Http
@@ -34,7 +31,7 @@ class Addresses:
         self.sites: dict[str, Http] = {}
         self.allowed = [_split(entry, "[tool.dagrig] allow") for entry in settings.allow if entry[:1] not in "/$"]
         self.lock = RLock()  # drivers dial from threads of their own, and the pool is not made for that
-        self._pool, self._web, self._refusals = pool, web, refusals
+        self.pool, self._web, self._refusals = pool, web, refusals
         for address, binding in settings.hosts.items():
             self.route(address, binding, "[tool.dagrig.hosts]")
 
@@ -83,7 +80,7 @@ class Addresses:
         server = self.server_at(name, port)
         if isinstance(server, Http) or (server and server.server.real):  # a mock has no socket
             return server
-        if server or not (self.is_allowed(name, port) or (name, port) in own_listeners()):
+        if server or not (self.is_allowed(name, port) or _is_own_listener(name, port)):
             raise self._refusals.add("address", _joined(host, port))
         return None
 
@@ -94,8 +91,8 @@ class Addresses:
         with self.lock:
             if (binding := self.routes.get((name, port))) and binding.service:
                 is_site = kind_of(binding.service) == "http"
-                return self._web(binding.service) if is_site else self._pool.get(binding.service)
-            for service in list(self._pool.used.values()):
+                return self._web(binding.service) if is_site else self.pool.get(binding.service)
+            for service in list(self.pool.used.values()):
                 own = [service.address, service.server.address, service.fixed_address]
                 if any(address and (canonical(address[0]), address[1]) == (name, port) for address in own):
                     return service
@@ -117,7 +114,7 @@ class Addresses:
     def server_ports(self) -> set[int]:
         """The ports of the test's servers that are up."""
         with self.lock:
-            return {service.address[1] for service in self._pool.used.values()} | {
+            return {service.address[1] for service in self.pool.used.values()} | {
                 site.address[1] for site in self.sites.values()
             }
 
@@ -130,33 +127,8 @@ def canonical(host: str) -> str:
     return "localhost" if host in _THIS_MACHINE else host
 
 
-def own_listeners() -> set[Address | str]:
-    """The addresses and Unix socket paths on which this very process listens."""
-    return set(_listeners())
-
-
-def _listeners() -> Iterator[Address | str]:
-    for descriptor in map(int, os.listdir("/dev/fd")):
-        with suppress(OSError):
-            if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
-                yield from _listening(descriptor)
-
-
-def _listening(descriptor: int) -> Iterator[Address | str]:
-    """A socket that is bound and has no peer: macOS does not tell whether one listens."""
-    blocking = os.get_blocking(descriptor)
-    sock = socket.socket(fileno=descriptor)
-    try:
-        os.set_blocking(descriptor, blocking)  # a default timeout would have changed it
-        with suppress(OSError):
-            sock.getpeername()
-            return
-        if sock.family == socket.AF_UNIX:
-            yield os.fsdecode(sock.getsockname())
-        elif sock.family in (socket.AF_INET, socket.AF_INET6):
-            yield canonical(sock.getsockname()[0]), sock.getsockname()[1]
-    finally:
-        sock.detach()
+def _is_own_listener(name: str, port: int) -> bool:
+    return any((canonical(own[0]), own[1]) == (name, port) for own in own_listeners() if isinstance(own, tuple))
 
 
 def _split(address: str, where: str) -> tuple[str, int | None]:

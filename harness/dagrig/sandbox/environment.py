@@ -9,7 +9,7 @@ from typing import Any
 
 from dagrig.config import Settings
 from dagrig.hooks.state import here
-from dagrig.sandbox.layout import HOME, airflow_home
+from dagrig.sandbox.layout import airflow_home, home_variables
 
 Variables = dict[bytes, bytes]
 
@@ -32,8 +32,7 @@ class Environment:
         self._allowed = {*self._declared, *(os.fsencode(name[1:]) for name in settings.allow if name[:1] == "$")}
         own = {
             "AIRFLOW_HOME": airflow_home(settings),  # DAGs build paths on it; Airflow has read its own by now
-            "HOME": disk + HOME,
-            "TMPDIR": f"{disk}/tmp",
+            **home_variables(disk),
             "PATH": os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()]),  # `python` is Airflow's
             "no_proxy": "*",  # or clients on macOS would ask the system for a proxy
         }

@@ -12,7 +12,7 @@ from dagrig.errors import DagrigError
 from dagrig.hooks.disk import PRIVATE, READ_ONLY, lies_in
 from dagrig.hooks.state import placed
 from dagrig.sandbox import layout
-from dagrig.services.base import Timeline
+from dagrig.services.timeline import Timeline
 from dagrig.services.tree import Content, Location, Moment, Tree
 
 
@@ -23,12 +23,12 @@ class Files(Tree):
 
     def __init__(self, root: Path, timeline: Timeline, settings: Settings, own: Iterable[Path]) -> None:
         super().__init__(root, timeline, settings.root)
-        self.disk = layout.make_disk(settings, root, own)
+        self.disk = layout.make_disk(settings, root, own, timeline.file_times.seeded)
         self.working_folder = layout.airflow_home(settings)
         self._inputs = layout.configured(settings)
         self._code = {prefix: source for prefix, source in self.disk.origins.items() if prefix not in self._inputs}
 
-    def locate(self, path: Location) -> Path:
+    def _locate(self, path: Location) -> Path:
         return Path(self.disk.readable(self._whole(path)))
 
     def put(self, path: Location, content: Content, mtime: Moment | None = None, *, mode: int | None = None) -> None:
@@ -74,11 +74,9 @@ class Files(Tree):
         return lambda: ({key: text and self.disk.written(text) for key, text in row.items()} for row in dataset.rows())
 
     def _is_unchanged_code(self, path: str) -> bool:
-        prefix = next((prefix for prefix in self._code if lies_in(path, prefix)), None)
-        if prefix is None:
-            return False
-        original, copy = Path(self._code[prefix] + path[len(prefix) :]), Path(self.disk.root + path)
-        return original.exists() and copy.exists() and original.stat().st_mtime_ns == copy.stat().st_mtime_ns
+        originals = (source + path[len(prefix) :] for prefix, source in self._code.items() if lies_in(path, prefix))
+        untouched = self.disk.seeded, self.timeline.file_times.virtual(self.disk.seeded)
+        return any(map(os.path.exists, originals)) and os.lstat(self.disk.root + path).st_mtime_ns in untouched
 
     def _whole(self, path: Location) -> str:
         text = os.fspath(path)

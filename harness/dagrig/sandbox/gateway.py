@@ -3,23 +3,22 @@
 import json
 import secrets
 import socket
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 from dagrig.errors import DagrigError
-from dagrig.sandbox.addresses import Address, canonical, own_listeners
+from dagrig.sandbox.addresses import Address, canonical
+from dagrig.sandbox.own_listeners import own_listeners
 from dagrig.services.listener import Listener, splice
 
 if TYPE_CHECKING:
     from dagrig.sandbox.guard import Guard
 
-_LONGEST_HEAD = 1 << 16
-
 
 class Gateway:
     """The fence fixes a child's ports as it starts, before servers that start on demand have any. So a child dials a
-    relay here, which stands for one address; curl and its like use the HTTP proxy.
+    relay here, which stands for one address.
     """
 
     def __init__(self, guard: "Guard") -> None:
@@ -27,9 +26,8 @@ class Gateway:
         self._secret = secrets.token_hex(16)
         self._relays: dict[Address, Listener] = {}
         self._questions = Listener(self._answer)
-        self._proxy = Listener(self._forward)
         self.ticket = f"{self._questions.address[1]}:{self._secret}"
-        self.proxy = "http://{}:{}".format(*self._proxy.address)
+        self.answers: dict[str, Callable[..., Any]] = {"resolve": self.resolve}  # the guard gives the others
 
     def ports(self) -> set[int]:
         """Open a relay for each route. The result is every port of this machine that a child may dial."""
@@ -44,10 +42,11 @@ class Gateway:
         return relay.address if relay else found
 
     def close(self) -> None:
-        for listener in self._questions, self._proxy, *self._relays.values():
+        for listener in self._questions, *self._relays.values():
             listener.close()
 
     def _answer(self, client: socket.socket) -> None:
+        """The other end of `hooks.questions.ask`."""
         with client.makefile("rb") as lines:
             try:
                 secret, question, arguments = json.loads(lines.readline())
@@ -55,7 +54,7 @@ class Gateway:
                 return
         if not secrets.compare_digest(secret, self._secret):
             return
-        answer: Any = {"resolve": self.resolve, "layout": self._layout}.get(question) or getattr(self._guard, question)
+        answer = self.answers.get(question) or getattr(self._guard, question)
         reply: tuple[str | None, Any]
         try:
             reply = None, answer(*arguments)
@@ -63,28 +62,5 @@ class Gateway:
             reply = getattr(error, "strerror", None) or str(error), None
         client.sendall(json.dumps(reply).encode() + b"\n")
 
-    def _layout(self) -> list[Any]:
-        disk = self._guard.disk
-        return [disk.root, disk.prefixes, {}]
-
     def _relay(self, address: Address, client: socket.socket) -> None:
         splice(client, self._guard.resolve(*address))
-
-    def _forward(self, client: socket.socket) -> None:
-        """A refusal closes the connection, so that the client fails as it would with no proxy."""
-        head = b""
-        while b"\r\n\r\n" not in head:
-            block = client.recv(_LONGEST_HEAD)
-            head += block
-            if not block or len(head) > 2 * _LONGEST_HEAD:
-                return
-        line, _, rest = head.partition(b"\r\n")
-        method, target, version = self._guard.disk.written(line.decode("latin-1")).split(" ")
-        url = urlsplit(f"//{target}" if method == "CONNECT" else target)
-        address = self._guard.resolve(url.hostname or "", url.port or {"ftp": 21}.get(url.scheme, 80))
-        if method == "CONNECT":
-            client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
-            splice(client, address)
-        else:  # one request to a connection, since the next may be for another host
-            path = url._replace(scheme="", netloc="").geturl() or "/"
-            splice(client, address, f"{method} {path} {version}\r\nConnection: close\r\n".encode("latin-1") + rest)

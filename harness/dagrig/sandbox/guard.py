@@ -1,6 +1,7 @@
 """The answers to the hooks' questions, whether they come from this process or from a child."""
 
 import os
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,8 +9,11 @@ from typing import TYPE_CHECKING, Any
 from dagrig.config import Settings
 from dagrig.hooks.disk import Disk, lies_in
 from dagrig.hooks.state import placed
-from dagrig.sandbox.addresses import Addresses, own_listeners
+from dagrig.sandbox.addresses import Addresses
+from dagrig.sandbox.clock.clock import Clock
+from dagrig.sandbox.own_listeners import own_listeners
 from dagrig.sandbox.refusals import Refusals
+from dagrig.services.tree import Tree
 
 if TYPE_CHECKING:
     from dagrig.sandbox.children import Children
@@ -18,9 +22,12 @@ if TYPE_CHECKING:
 class Guard:
     """See `hooks.state.Guard`. Its own work is done outside."""
 
-    def __init__(self, settings: Settings, folder: Path, disk: Disk, addresses: Addresses, refusals: Refusals) -> None:
-        self.settings, self.folder, self.disk, self.addresses = settings, folder, disk, addresses
-        self._refusals = refusals
+    def __init__(
+        self, settings: Settings, folder: Path, disk: Disk, addresses: Addresses, refusals: Refusals, clock: Clock
+    ) -> None:
+        self.folder, self.disk, self.addresses, self.clock = folder, disk, addresses, clock
+        self._allow, self._refusals = settings.allow, refusals
+        self.file_time = clock.file_times.virtual
 
     @placed(inside=False)
     def resolve(self, host: str, port: int | None) -> tuple[str, int]:
@@ -39,7 +46,7 @@ class Guard:
 
     @placed(inside=False)
     def check(self, kind: Any, target: str) -> None:
-        if target not in self.settings.allow:
+        if target not in self._allow:
             raise self._refusals.add(kind, target)
 
     @placed(inside=False)
@@ -50,6 +57,18 @@ class Guard:
     def ticket(self) -> dict[str, str]:
         return self._children.ticket()
 
+    def awaited(self, pid: int, command: Any, timeout: float | None) -> AbstractContextManager[None]:
+        children = vars(self).get("_children")  # a child may be waited for after its test
+        return children.sleepers.awaited(pid, command, timeout) if children else nullcontext()
+
+    @placed(inside=False)
+    def show_sftp_times(self, path: str, entries: bool) -> None:
+        for service in list(self.addresses.pool.used.values()):
+            with suppress(OSError):
+                if isinstance(service, Tree):
+                    file = service.locate(path)  # which dates it
+                    self.clock.file_times.show(file.iterdir() if entries else ())
+
     def close(self) -> None:
         if children := vars(self).pop("_children", None):
             children.close()
@@ -57,7 +76,7 @@ class Guard:
     def _socket(self, path: str) -> str:
         """A Unix socket's real path. One on the private disk is the tasks' own, as multiprocessing's are."""
         real = self.disk.readable(path) if path.startswith("/") else path
-        allowed = [self.disk.root, *(entry for entry in self.settings.allow if entry.startswith("/"))]
+        allowed = [self.disk.root, *(entry for entry in self._allow if entry.startswith("/"))]
         if path in own_listeners():
             return path
         if path[0] == "/" and os.path.exists(real):

@@ -24,13 +24,18 @@ def airflow_home(settings: Settings) -> str:
     return ASTRO_HOME if (settings.root / ".astro").is_dir() else COMPOSE_HOME
 
 
+def home_variables(root: str) -> dict[str, str]:
+    """Real paths, because these are often handed to C libraries."""
+    return {"HOME": root + HOME, "TMPDIR": f"{root}/tmp"}
+
+
 def credentials() -> list[str]:
     """The files and folders in the user's real home that hold keys."""
     homes = {os.path.expanduser(home) for home in ("~", f"~{os.environ.get('USER', 'root')}")}
     return [f"{home}/{name}" for home in homes for name in _CREDENTIALS.split() if os.path.exists(f"{home}/{name}")]
 
 
-def make_disk(settings: Settings, root: Path, own: Iterable[Path]) -> Disk:
+def make_disk(settings: Settings, root: Path, own: Iterable[Path], seeded: int) -> Disk:
     project = str(settings.root)
     private = {"/tmp": "", tempfile.gettempdir(): "", HOME: "", COMPOSE_HOME: "", ASTRO_HOME: ""}
     for home in COMPOSE_HOME, ASTRO_HOME:
@@ -50,7 +55,7 @@ def make_disk(settings: Settings, root: Path, own: Iterable[Path]) -> Disk:
     prefixes |= dict.fromkeys(_spellings([root, *own, *allowed]), WRITABLE)
     private = {prefix: source for prefix, source in private.items() if prefixes[prefix] == PRIVATE}
 
-    disk = Disk(str(root), prefixes, {prefix: source for prefix, source in private.items() if source})
+    disk = Disk(str(root), prefixes, {prefix: source for prefix, source in private.items() if source}, seeded)
     for prefix, source in sorted(private.items()):
         if outer := next((outer for outer in disk.sources if prefix != outer and lies_in(prefix, outer)), None):
             disk.copy_sources(outer)  # or the inner one would be missing from its listing

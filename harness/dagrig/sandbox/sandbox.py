@@ -13,16 +13,17 @@ from typing import Any
 from dagrig.backends.server import SshServer
 from dagrig.config import Binding, Settings, kind_of
 from dagrig.errors import DagrigError, needs_extra
-from dagrig.hooks import install
 from dagrig.hooks.disk import READ_ONLY
+from dagrig.hooks.install import install
 from dagrig.hooks.sockets import forget_names
 from dagrig.hooks.state import here, placed, process
 from dagrig.sandbox.addresses import Addresses, canonical
+from dagrig.sandbox.clock.clock import Clock
 from dagrig.sandbox.environment import Environment
 from dagrig.sandbox.files import Files
 from dagrig.sandbox.guard import Guard
 from dagrig.sandbox.refusals import Refusal, Refusals, Refused
-from dagrig.services.base import Service, Timeline
+from dagrig.services.base import Service
 from dagrig.services.http import Http
 from dagrig.services.pool import Pool
 from dagrig.workspace import remove
@@ -34,14 +35,17 @@ class Sandbox:
     """It creates `folder`, and removes it. The paths in `own` stay as they are, and can be written."""
 
     def __init__(
-        self, settings: Settings, folder: Path, pool: Pool, timeline: Timeline, own: Iterable[Path | None] = ()
+        self, settings: Settings, folder: Path, pool: Pool, clock: Clock, own: Iterable[Path | None] = ()
     ) -> None:
         install()
         self._folder, self._settings, self._pool = folder.resolve(), settings, pool
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._file_times = clock.file_times
+        self._file_times.begin_test(self._folder / "stamp")
         self._refusals = Refusals(settings.root)
         self._addresses = Addresses(settings, pool, self._site, self._refusals)
-        self.files = Files(self._folder / "disk", timeline, settings, [self._folder, *filter(None, own)])
-        self._guard = Guard(settings, self._folder, self.files.disk, self._addresses, self._refusals)
+        self.files = Files(self._folder / "disk", clock, settings, [self._folder, *filter(None, own)])
+        self._guard = Guard(settings, self._folder, self.files.disk, self._addresses, self._refusals, clock)
         self._environment = Environment(settings, self.files.disk.root)
         self._other_folder = ""  # the working folder of the side that the main thread is not on
         if settings.mongo_mock:
@@ -114,7 +118,8 @@ class Sandbox:
         """What restores the files, URLs, routes and environment, any number of times. Servers are not included."""
         routes, sites = dict(self._addresses.routes), dict(self._addresses.sites)
         variables = dict(self._environment.own)
-        restores = [self.files.checkpoint(), *(site.checkpoint() for site in sites.values())]
+        restores = [self.files.checkpoint(), self._file_times.checkpoint()]
+        restores += [site.checkpoint() for site in sites.values()]
 
         def restore() -> None:
             self._addresses.routes, self._environment.own = dict(routes), dict(variables)

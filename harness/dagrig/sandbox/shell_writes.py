@@ -5,6 +5,9 @@ import re
 import shlex
 from collections.abc import Iterator
 from itertools import pairwise
+from pathlib import Path
+
+SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
 
 _TOKEN = re.compile(
     r"""(?P<comment>\#.*)|(?P<redirect>\d*&?>[>|&]?|<(?![<(]))|(?P<end>&&|\|\||[;&|\n])"""
@@ -16,6 +19,16 @@ _CHANGE_EVERY_OPERAND = ("rm", "rmdir", "mkdir", "touch", "tee", "mv", "unlink",
 _CHANGE_LAST_OPERAND = ("cp", "rsync", "ln", "chmod", "chown", "truncate")
 _OUTPUT_OPTIONS = {"curl": ("-o", "--output"), "wget": ("-O", "-P"), "sort": ("-o",), "unzip": ("-d",)}
 _OPTIONS_THAT_SPARE = {"touch": "rdt", "cp": "t", "ln": "t", "gzip": "clt", "gunzip": "clt", "rsync": "n", "mkdir": "m"}
+
+
+def shell_command(argv: list[str], folder: str) -> str:
+    """What a shell is given to run, or else the program's own command line. `argv` starts with the program's file."""
+    if Path(argv[0]).name in SHELLS and len(argv) > 2:
+        if len(argv) > 3 and re.fullmatch("-[a-z]*c", argv[2]):
+            return argv[3]
+        if os.path.isfile(script := os.path.join(folder, argv[2])):
+            return os.fsdecode(Path(script).read_bytes())
+    return shlex.join(argv[1:])
 
 
 def plain_writes(command: str, folder: str) -> Iterator[str]:

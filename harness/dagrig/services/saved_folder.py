@@ -6,6 +6,7 @@ import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from dagrig.services.file_times import next_stamp
 from dagrig.workspace import remove
 
 Signature = tuple[int, ...]
@@ -23,12 +24,8 @@ class SavedFolder:
 
     def _sign(self) -> None:
         self._signatures = dict(_signatures(str(self._folder)))
-        # A change shows in a file's ctime only once the file system's coarse clock has moved on.
-        clock = self._copy.with_suffix(".clock")
-        clock.touch()
-        began = clock.stat().st_ctime_ns
-        while self._signatures and clock.stat().st_ctime_ns == began:
-            clock.touch()
+        if self._signatures:  # a change shows in a file's ctime only once the file system's coarse clock has moved on
+            next_stamp(self._copy.with_suffix(".stamp"))
 
 
 def _mirror(source: Path, target: Path, unchanged: Mapping[str, Signature]) -> None:

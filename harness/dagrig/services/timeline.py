@@ -5,8 +5,12 @@ from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from typing import Protocol
 
+from dagrig.services.file_times import FileTimes
+
 
 class Timeline(Protocol):
+    file_times: FileTimes
+
     def now(self) -> datetime:
         """In UTC: virtual during a run, real otherwise."""
 

@@ -12,8 +12,8 @@ from dagrig.data.file_dataset import file_dataset
 from dagrig.data.files import find_file
 from dagrig.errors import DagrigError
 from dagrig.rooted import real_path
-from dagrig.services.base import Timeline
 from dagrig.services.saved_folder import SavedFolder
+from dagrig.services.timeline import Timeline
 from dagrig.workspace import remove
 
 Content = str | bytes | Path
@@ -34,12 +34,15 @@ class Tree:
 
     def locate(self, path: Location) -> Path:
         """Where that path really lies."""
-        return Path(real_path(str(self.root), os.fspath(path)))
+        file = self._locate(path)
+        if file.is_relative_to(self.root):
+            self.timeline.file_times.show([file])
+        return file
 
     def put(self, path: Location, content: Content, mtime: Moment | None = None, *, mode: int | None = None) -> None:
         """Write a file, and the folders above it. It is dated `mtime`, or else by the run's clock."""
         source, seconds = self.source(content), _seconds(self.timeline.now() if mtime is None else mtime)
-        file = self.locate(path)
+        file = self._locate(path)
         if os.fspath(path).endswith("/") or file.is_dir():
             raise DagrigError(f"{path} is a folder. Give the file's whole path, or use mkdir to make an empty folder.")
         self._make_folder(file.parent, path)
@@ -48,7 +51,7 @@ class Tree:
             shutil.copyfile(source, file)
         else:
             file.write_bytes(source)
-        os.utime(file, (seconds, seconds))
+        self.timeline.file_times.date(file, seconds)
         if mode is not None:
             file.chmod(mode)
         (self._undated.add if mtime is None else self._undated.discard)(file)
@@ -56,14 +59,14 @@ class Tree:
 
     def mkdir(self, path: Location) -> None:
         """Make a folder, and those above it."""
-        self._make_folder(self.locate(path), path)
+        self._make_folder(self._locate(path), path)
 
     def read(self, path: Location) -> bytes:
         __tracebackhide__ = True
         return self._existing(path).read_bytes()
 
     def exists(self, path: Location) -> bool:
-        return self.locate(path).exists()
+        return self._locate(path).exists()
 
     def listdir(self, path: Location = "/") -> list[str]:
         """The names in a folder, sorted."""
@@ -82,7 +85,7 @@ class Tree:
         """Date the files that were put with no `mtime`: they are there as the run starts."""
         for file in self._undated:
             if file.exists():
-                os.utime(file, (start.timestamp(), start.timestamp()))
+                self.timeline.file_times.date(file, start.timestamp())
         self._undated.clear()
 
     def after_run(self) -> None:
@@ -113,6 +116,9 @@ class Tree:
             if dataset := file_dataset(file, f"/{file.relative_to(self.root)}"):
                 yield dataset
 
+    def _locate(self, path: Location) -> Path:
+        return Path(real_path(str(self.root), os.fspath(path)))
+
     def _make_folder(self, folder: Path, path: Location) -> None:
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -121,7 +127,7 @@ class Tree:
 
     def _existing(self, path: Location) -> Path:
         __tracebackhide__ = True
-        found = self.locate(path)
+        found = self._locate(path)
         if found.exists():
             return found
         nearest = next(folder for folder in found.parents if folder.is_dir())

@@ -40,4 +40,4 @@ class Upload:
             self._file.write(self._source.read(min(left, 1 << 20)))
         self._file.flush()
         moment = self._timeline.now().timestamp() if self._fixed_time is None else self._fixed_time
-        os.utime(self._file.fileno(), (moment, moment))
+        self._timeline.file_times.date(self._file.fileno(), moment)

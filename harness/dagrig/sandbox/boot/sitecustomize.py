@@ -25,9 +25,7 @@ def _run_shadowed() -> None:
         spec.loader.exec_module(util.module_from_spec(spec))
 
 
-if __name__ == "__main__":  # as the stand-in for a network program
-    _child().run_program(sys.argv[1], sys.argv[2:])
-elif os.environ.get("DAGRIG_SANDBOX"):
+if os.environ.get("DAGRIG_SANDBOX"):
     try:
         _child().start_interpreter()
     except Exception as error:  # Python would report it and carry on, unguarded

@@ -21,6 +21,7 @@ from dagrig.results import Event
 from dagrig.sandbox.clock import functions
 from dagrig.sandbox.clock.fiber import Deadline, Fiber, Stopped
 from dagrig.sandbox.clock.watchdog import Watchdog
+from dagrig.services.file_times import FileTimes
 
 # A task with no timeout that has waited this long and this often, with nothing else left to happen, never ends.
 ENDLESS_SECONDS = timedelta(days=7).total_seconds()
@@ -45,6 +46,8 @@ class Clock:
         self.fiber: Fiber | None = None  # whose turn it is
         self.events: list[Event] = []
         self.skipped = 0.0
+        self.file_times = FileTimes()
+        self.awaited: set[int] = set()  # the children that tasks are blocked on: a task sleeps then only if they do
         self._traveller: time_machine.Traveller | None = None
         self._fibers: list[Fiber] = []
         self._actions: list[_Action] = []
@@ -100,6 +103,7 @@ class Clock:
         self._watchdog, self._hub = watchdog, greenlet.getcurrent()
         with time_machine.travel(self._start) as self._traveller, functions.follow(self), watchdog.on_duty(self):
             try:
+                self.file_times.mark()
                 begin()
                 while self._fibers:
                     self._take_turn(around_action)
@@ -297,3 +301,4 @@ class Clock:
         assert self._traveller
         self._traveller.shift(seconds)
         self.skipped += seconds
+        self.file_times.mark()

@@ -4,6 +4,7 @@ time-machine moves the date for the whole process. These functions look at who c
 measure real network time with them.
 """
 
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -43,6 +44,7 @@ def install() -> None:
     """Call before any module runs `from time import sleep`. Outside a run the functions are the real ones."""
     if isinstance(time.sleep, _Switch):
         return
+    os.register_at_fork(after_in_child=_leave_clock)
     time.sleep = _Switch(time.sleep, _sleep)
     for name in ("monotonic", "perf_counter"):
         setattr(time, name, _Switch(getattr(time, name), lambda clock, real: real() + clock.skipped))
@@ -71,7 +73,7 @@ def follow(clock: "Clock") -> Iterator[None]:
     global _clock
     with ExitStack() as stack:
         for starter in (
-            _tracked(Popen, "__init__", lambda child, _: child.poll() is None),
+            _tracked(Popen, "__init__", lambda child, _: child.poll() is None and child.pid not in clock.awaited),
             _tracked(Thread, "start", lambda thread, _: _is_working(thread)),
             _tracked(BaseProcess, "start", lambda process, _: process.is_alive()),
             _tracked(ThreadPoolExecutor, "submit", lambda _, future: not future.done()),
@@ -102,6 +104,12 @@ def _tracked(owner: type, name: str, is_busy: Callable[[Any, Any], bool]) -> Ite
         yield
     finally:
         setattr(owner, name, start)
+
+
+def _leave_clock() -> None:
+    """In a fork, a sleep must not give the turn to the other tasks."""
+    global _clock
+    _clock = None
 
 
 def _is_working(thread: Thread) -> bool:

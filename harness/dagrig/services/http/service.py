@@ -15,7 +15,7 @@ from dagrig.data.files import find_file
 from dagrig.errors import DagrigError
 
 if TYPE_CHECKING:
-    from dagrig.services.http_server import WebServer
+    from dagrig.services.http.server import WebServer
 
 _PORTS = {"http": 80, "https": 443}
 _OWN_HOSTS = ".dagrig.localhost"  # those that connections are given
@@ -117,13 +117,13 @@ class Http:
     @property
     def authority(self) -> str:
         """The certificate that clients must trust, as PEM."""
-        from dagrig.services.http_tls import authority
+        from dagrig.services.http.tls import authority
 
         return authority()
 
     @cached_property
     def server(self) -> "WebServer":
-        from dagrig.services.http_server import WebServer
+        from dagrig.services.http.server import WebServer
 
         return WebServer(self, self._folder)
 

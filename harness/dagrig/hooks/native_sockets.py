@@ -36,7 +36,7 @@ def _steered(parameters: dict[str, Any], error: type[Exception]) -> dict[str, st
     from .libpq import steer
 
     try:
-        return steer(parameters)
+        return steer(parameters, os.environ, process.guard.resolve)
     except PermissionError as refusal:
         raise error(refusal.strerror) from None
 

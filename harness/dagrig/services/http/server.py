@@ -8,7 +8,7 @@ from pathlib import Path
 from shutil import copyfileobj
 from typing import Any
 
-from dagrig.services.http import Http, Request, Response
+from dagrig.services.http.service import Http, Request, Response
 from dagrig.services.listener import Listener
 
 _TLS_HANDSHAKE = b"\x16"
@@ -25,7 +25,7 @@ class WebServer(Listener):
         if client.recv(1, socket.MSG_PEEK) != _TLS_HANDSHAKE:
             _Exchange(client, self.address, site)
             return
-        from dagrig.services.http_tls import server_context  # cryptography is slow to import
+        from dagrig.services.http.tls import server_context  # cryptography is slow to import
 
         with server_context(self.site.hosts, self._folder).wrap_socket(client.dup(), server_side=True) as secure:
             _SecureExchange(secure, self.address, site)

@@ -1,0 +1,53 @@
+"""Whatever looks at one of the test's files, on its disk or over SFTP, sees a time by the run's clock."""
+
+from __future__ import annotations
+
+import os
+from functools import partial
+from typing import Any
+
+from .patching import Function, patch, when_imported
+from .state import here, process
+
+_TIMES = ("st_atime", "st_mtime", "st_ctime", "st_birthtime")
+_SFTP_REQUESTS = {3: "open", 7: "lstat", 11: "opendir", 17: "stat"}  # by their numbers in the protocol
+
+
+def install() -> None:
+    patch(os, "fstat")(lambda fstat, fd: dated(fstat(fd), fd, fd) if here.inside else fstat(fd))
+    when_imported("paramiko.sftp_client", lambda module: patch(module.SFTPClient, "_request")(_paramiko_request))
+    when_imported("asyncssh.sftp", _asyncssh)
+
+
+def dated(status: os.stat_result, path: Any, real_path: Any) -> os.stat_result:
+    """A file has one time, that of its last write: no test can seed any other."""
+    disk, mtime = process.guard.disk, status.st_mtime_ns
+    if isinstance(path, int) or (found := os.fsdecode(real_path)).startswith(disk.root):
+        moment = process.guard.file_time(mtime) if mtime <= status.st_ctime_ns else mtime
+    elif found.startswith(tuple(disk.sources.values())) and disk.is_private(disk.absolute(os.fsdecode(path))):
+        moment = process.guard.file_time(disk.seeded)  # as its copy will be
+    else:
+        return status
+    fields: Any = status.__reduce__()[1]
+    times = {name + unit: value for unit, value in (("", moment / 1e9), ("_ns", moment)) for name in _TIMES}
+    named = {name: times.get(name, value) for name, value in fields[1].items()}
+    return os.stat_result((*status[:7], *[moment // 10**9] * 3), named)
+
+
+def _paramiko_request(send: Function, client: Any, number: int, *args: Any) -> Any:
+    if number in _SFTP_REQUESTS:
+        return _sftp_request(_SFTP_REQUESTS[number], lambda *_: send(client, number, *args), client, args[0])
+    return send(client, number, *args)
+
+
+def _asyncssh(sftp: Any) -> None:
+    for request in _SFTP_REQUESTS.values():
+        patch(sftp.SFTPClientHandler, request)(partial(_sftp_request, request))
+
+
+def _sftp_request(request: str, send: Function, client: Any, path: bytes, *args: Any, **kwargs: Any) -> Any:
+    """The protocol has whole seconds, in which the clock may jump for days. So the server's own file is dated."""
+    if here.inside:
+        process.wrote |= request == "open"
+        process.guard.show_sftp_times(os.fsdecode(path), request == "opendir")
+    return send(client, path, *args, **kwargs)

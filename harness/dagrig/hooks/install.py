@@ -1,0 +1,13 @@
+"""Patching the process. The patches do nothing to a thread that is not inside a sandbox."""
+
+from functools import cache
+
+from . import file_times, native_files, native_sockets, paths, processes, sockets, state
+from .patching import rebind_early_imports
+
+
+@cache
+def install() -> None:
+    for module in state, paths, file_times, sockets, processes, native_sockets, native_files:
+        module.install()
+    rebind_early_imports()

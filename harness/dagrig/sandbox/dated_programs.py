@@ -1,0 +1,88 @@
+"""The arguments that make `date`, `touch` and `find` count from the run's clock, and not from the real one.
+
+Each can take its time from a file, so they are given files that are dated for the purpose.
+"""
+
+import os
+import re
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+_AGE_TEST = re.compile(r"-[acm](time|min) ([+-]?)(\d+\.?\d*)")
+_NOT_NOW = re.compile(r"-[uRnj]*[rfs].*|--(reference|file|set|resolution)(=.*)?", re.DOTALL)
+_YEARS_THAT_FILES_HOLD = range(-2 * 10**9, 15 * 10**9)  # 1906 to 2445, in seconds
+
+
+class DatedPrograms:
+    """For one call of a program, whose environment gives the time zone."""
+
+    def __init__(self, folder: Path, env: dict[str, str]) -> None:
+        self._folder, self._env = folder, env
+
+    def date(self, arguments: list[str]) -> list[str]:
+        text, others = _without_date_option(arguments, flags="uR")
+        if any(map(_NOT_NOW.fullmatch, others)):
+            return arguments
+        in_utc = any(re.fullmatch(r"-R?u.*|--utc?|--universal", word) for word in others)
+        file = self._file_at(text, **({"TZ": "UTC0"} if in_utc else {}))
+        return ["-r", file, *others] if file else arguments
+
+    def touch(self, arguments: list[str]) -> list[str]:
+        text, others = _without_date_option(arguments, flags="achm")
+        file = text and not any(map(_NOT_NOW.fullmatch, others)) and self._file_at(text)
+        return ["-r", file, *others] if file else arguments
+
+    def find(self, arguments: list[str]) -> list[str]:
+        return list(self._find_tests(list(arguments)))
+
+    def _find_tests(self, words: list[str]) -> Iterator[str]:
+        now = time.time()
+        while words:
+            word = words.pop(0)
+            if word == "-daystart" and (midnight := self._file_at("tomorrow 00:00")):
+                now = os.stat(midnight).st_mtime
+            elif words and (age := _AGE_TEST.fullmatch(f"{word} {words[0]}")):
+                del words[0]
+                unit = 86400 if age[1] == "time" else 60
+                limit = now - float(age[3]) * unit
+                newest = limit if age[1] == "time" else limit + unit  # days are rounded down, and minutes up
+                yield from {
+                    "+": ["(", "!", "-newer", self._file(newest - unit), ")"],
+                    "-": ["-newer", self._file(limit)],
+                    "": ["(", "-newer", self._file(newest - unit), "!", "-newer", self._file(newest), ")"],
+                }[age[2]]
+            elif words and re.fullmatch("-newer[acm]t", word) and (file := self._file_at(words[0])):
+                del words[0]
+                yield from ("-newer", file)
+            else:
+                yield word
+
+    def _file_at(self, text: str | None, **env: str) -> str | None:
+        """Dated now, or by text such as "last monday". GNU's `touch` alone can count that from a given time."""
+        file = self._file(time.time())
+        if text is None:
+            return file
+        touch = ["touch", "-r", file, "-d", text, file]
+        failed = subprocess.run(touch, env=self._env | env | {"PATH": os.defpath}, capture_output=True).returncode
+        return file if not failed and int(os.stat(file).st_mtime) in _YEARS_THAT_FILES_HOLD else None
+
+    def _file(self, seconds: float) -> str:
+        descriptor, file = tempfile.mkstemp(dir=self._folder)
+        os.close(descriptor)
+        os.utime(file, (seconds, seconds))
+        return file
+
+
+def _without_date_option(arguments: list[str], flags: str) -> tuple[str | None, list[str]]:
+    """The text of -d, which may follow some flags in one word, and the other arguments."""
+    text, others, words = None, [], iter(arguments)
+    for word in words:
+        if option := re.fullmatch(rf"--date(?:=(.*))?|-([{flags}]*)d(.+)?", word, re.DOTALL):
+            text = option[1] if option[1] is not None else option[3] or next(words, "?")
+            others += [f"-{option[2]}"] if option[2] else []
+        else:
+            others.append(word)
+    return text, others

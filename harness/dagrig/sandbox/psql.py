@@ -1,0 +1,62 @@
+"""psql and its kin take an address in several ways. It is moved to their environment, where it can be steered."""
+
+import re
+from collections.abc import Callable
+from urllib.parse import parse_qsl, unquote, urlencode
+
+from dagrig.hooks import libpq
+
+PROGRAMS = ("psql", "pg_dump", "pg_dumpall", "pg_restore", "pg_isready", "createdb", "dropdb", "vacuumdb", "pgbench")
+
+_URI = re.compile(r"(postgres(?:ql)?://(?:[^@/]*@)?)([^/?]*)([^?]*)\??(.*)", re.DOTALL)
+_PAIR = re.compile(r"(\w+)\s*=\s*(?:'((?:\\.|[^'\\])*)'|(\S*))")
+_OPTION = re.compile(r"--(host|port)(?:=(.*))?|-[abeEHlnqsStwWxX1A]*([hp])(.+)?")
+_OPTIONS_WITH_TEXT = ("-c", "--command", "-v", "--set", "--variable", "-P", "--pset", "-f", "--file")
+
+
+def steer(
+    arguments: list[str], env: dict[str, str], resolve: libpq.Resolve, written: Callable[[str], str]
+) -> tuple[list[str], dict[str, str]]:
+    """`written` undoes the rewriting of paths, which in SQL are data."""
+    if {"--version", "-V", "--help", "-?"} & set(arguments):
+        return arguments, env
+    given: dict[str, str] = {}
+    named: dict[str, str] = {}  # in a connection string, which outranks the options
+    kept: list[str] = []
+    rest = iter(arguments)
+    for argument in rest:
+        if argument in _OPTIONS_WITH_TEXT:
+            text = next(rest, "")
+            is_sql = argument in ("-c", "--command") and not text.lstrip().startswith("\\")
+            kept += [argument, written(text) if is_sql else text]
+        elif option := _OPTION.fullmatch(argument):
+            key = option[1] or {"h": "host", "p": "port"}[option[3]]
+            given[key] = option[2] or option[4] or next(rest, "")
+            if option[3] and option.start(3) > 1:
+                kept.append(argument[: option.start(3)])
+        else:
+            kept.append(_without_address(argument, named))
+    return kept, env | {f"PG{key.upper()}": value for key, value in libpq.steer(given | named, env, resolve).items()}
+
+
+def _without_address(argument: str, address: dict[str, str]) -> str:
+    """If the argument is a connection string, move its host and port to `address`."""
+    option = next((option for option in ("--dbname=", "-d") if argument.startswith(option)), "")
+    text = argument[len(option) :]
+    if uri := _URI.fullmatch(text):
+        places = [re.fullmatch(r"\[?(.*?)\]?(?::(\d+))?", place) for place in uri[2].split(",")]
+        for key, group in ("host", 1), ("port", 2):
+            if value := ",".join(unquote(place[group] or "") for place in places if place):
+                address[key] = value
+        query = [(key, value) for key, value in parse_qsl(uri[4]) if not _take(key, value, address)]
+        return f"{option}{uri[1]}{uri[3]}?{urlencode(query).replace('+', '%20')}".rstrip("?")
+    if text.startswith("-") or not _PAIR.match(text):
+        return argument
+    rest = _PAIR.sub(lambda pair: "" if _take(pair[1], pair[2] or pair[3], address) else pair[0], text)
+    return option + (rest.strip() or "fallback_application_name=psql")
+
+
+def _take(key: str, value: str, address: dict[str, str]) -> bool:
+    if key in libpq.ADDRESS:
+        address[key] = value
+    return key in address

@@ -1,0 +1,134 @@
+"""A child's sleep is its task's: when all that a task waits for is asleep, the task sleeps on the run's clock."""
+
+import math
+import re
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from subprocess import TimeoutExpired
+from threading import Event, current_thread, main_thread
+from typing import TYPE_CHECKING, Any
+
+import psutil
+
+from dagrig.hooks.state import placed
+
+if TYPE_CHECKING:
+    from dagrig.sandbox.clock.clock import Clock
+
+_SIGNAL = signal.SIGURG  # ignored by default, so a late one does no harm
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_IDLE = (psutil.STATUS_SLEEPING, psutil.STATUS_IDLE, psutil.STATUS_ZOMBIE)
+
+
+@dataclass
+class _Timer:
+    left: float  # counted down by the task's sleeps alone, so that the order of tasks owes nothing to real time
+    ring: Callable[[], object]
+
+
+class Sleepers:
+    """A task that waits for a child is blocked in a system call, so each sleeper's thread keeps signalling it."""
+
+    def __init__(self, clock: "Clock") -> None:
+        self._clock = clock
+        self._sleeps: dict[int, _Timer] = {}  # by process id
+        self._limits: dict[psutil.Process, _Timer] = {}  # of `timeout` commands
+        self._waits: dict[object, tuple[int, list[_Timer]] | None] = {}  # by fiber: a child, and the wait's timeout
+        self._closed = False
+
+    def sleep(self, pid: int, seconds: float) -> None:
+        """On a thread that serves a child. If no task waits for that child, the time has to pass by itself."""
+        woken, end, pause = Event(), self._now() + seconds, 0.002
+        self._sleeps[pid] = _Timer(seconds, woken.set)
+        while not woken.wait(min(pause, end - self._now())) and self._now() < end and not self._closed:
+            pause = min(2 * pause, 0.1)
+            if self._waits.get(self._clock.fiber):
+                signal.pthread_kill(main_thread().ident or 0, _SIGNAL)
+        del self._sleeps[pid]
+
+    def clock_reading(self) -> tuple[float, float]:
+        """How far the run's clock is ahead of the system's monotonic one, and how much time it has skipped."""
+        return time.time() - time.clock_gettime(time.CLOCK_MONOTONIC), self._clock.skipped
+
+    @contextmanager
+    def awaited(self, pid: int, command: Any, timeout: float | None) -> Iterator[None]:
+        """Around a wait for a child's output or end."""
+        fiber = self._clock.fiber
+        if not fiber or current_thread() is not main_thread() or fiber in self._waits:
+            yield
+            return
+
+        def expire() -> None:
+            raise TimeoutExpired(command, timeout or 0)
+
+        if signal.getsignal(_SIGNAL) != self._interrupt:
+            signal.signal(_SIGNAL, self._interrupt)
+        self._waits[fiber] = pid, [] if timeout is None else [_Timer(timeout, expire)]
+        self._clock.awaited.add(pid)
+        try:
+            yield
+        finally:
+            del self._waits[fiber]
+            self._clock.awaited.discard(pid)
+
+    def close(self) -> None:
+        self._closed = True
+
+    def _now(self) -> float:
+        return time.monotonic() + self._clock.skipped
+
+    def _interrupt(self, *_: object) -> None:
+        fiber = self._clock.fiber
+        if wait := self._waits.get(fiber):
+            self._waits[fiber] = None  # so that the next signal does not interrupt this one
+            pid, timeout = wait
+            try:
+                if timers := self._timers(pid):
+                    self._run_down([*timers, *timeout])
+            finally:
+                self._waits[fiber] = wait
+
+    def _run_down(self, timers: list[_Timer]) -> None:
+        seconds = min(timer.left for timer in timers)
+        self._clock.sleep(seconds)
+        for timer in timers:
+            timer.left -= seconds
+        for timer in timers:
+            if timer.left <= 0:
+                timer.left = math.inf
+                timer.ring()
+
+    @placed(inside=False)
+    def _timers(self, pid: int) -> list[_Timer]:
+        """Those of a child and all that it has started; none, unless nothing there is at work."""
+        with suppress(psutil.Error):
+            child, sleeps = psutil.Process(pid), dict(self._sleeps)
+            family = {child, *child.children(recursive=True)}
+            asleep = {process for process in family if process.pid in sleeps and sleeps[process.pid].left < math.inf}
+            waiting = asleep.union(*(process.parents() for process in asleep))
+            at_work = any(process.status() not in _IDLE for process in family)
+            at_work = at_work or any(map(_is_talking, family - waiting))
+            if asleep and not at_work and family == {child, *child.children(recursive=True)}:
+                limits = [self._limit(process) for process in family & waiting if process.name() == "timeout"]
+                return [*limits, *(sleeps[process.pid] for process in asleep)]
+        return []
+
+    def _limit(self, process: psutil.Process) -> _Timer:
+        """GNU's `timeout` takes SIGALRM to mean that its time is up."""
+        words = re.sub(r" (-[ks]|--kill-after|--signal) \S+| -\S+", "", " ".join(process.cmdline())).split()
+        timer = _Timer(seconds_in(words[1:2]) or math.inf, lambda: process.send_signal(signal.SIGALRM))
+        return self._limits.setdefault(process, timer)
+
+
+def seconds_in(durations: list[str]) -> float | None:
+    """The sum of words such as "1h" and "0.5", if that is what they all are."""
+    parts = [re.fullmatch(r"(\d+\.?\d*|\.\d+)([smhd]?)", duration) for duration in durations]
+    return sum(float(part[1]) * _UNITS[part[2]] for part in parts if part) if parts and all(parts) else None
+
+
+def _is_talking(process: psutil.Process) -> bool:
+    """To a server, which works in real time."""
+    return process.status() != psutil.STATUS_ZOMBIE and any(line.raddr for line in process.net_connections())
