@@ -247,7 +247,7 @@ def test_tasks_run_in_the_same_order_whatever_their_real_speed(rig):
     order = []
 
     def work(name, seconds, busy):
-        subprocess.run(["sleep", str(busy)], check=True)
+        threading.Event().wait(busy)
         time.sleep(seconds)
         order.append(name)
 

@@ -38,8 +38,9 @@ def credentials() -> list[str]:
 def make_disk(settings: Settings, root: Path, own: Iterable[Path], seeded: int) -> Disk:
     project = str(settings.root)
     private = {"/tmp": "", tempfile.gettempdir(): "", HOME: "", COMPOSE_HOME: "", ASTRO_HOME: ""}
+    code = {"dags": settings.dags, "plugins": settings.plugins, "include": settings.include}
     for home in COMPOSE_HOME, ASTRO_HOME:
-        private |= {f"{home}/{name}": str(folder) for name, folder in _code(settings).items()}
+        private |= {f"{home}/{name}": str(folder) for name, folder in code.items() if folder.is_dir()}
     private[f"{airflow_home(settings)}/logs"] = ""  # the official image has it
     if project in private:  # the project stands where production has it
         private = {prefix: source for prefix, source in private.items() if not lies_in(prefix, project)}
@@ -80,15 +81,6 @@ def configured(settings: Settings) -> dict[str, str]:
             )
         paths[prefix] = source and str((settings.root / source).resolve())
     return paths
-
-
-def _code(settings: Settings) -> dict[str, Path]:
-    places = {
-        "dags": [settings.dags],
-        "plugins": [settings.root / "plugins", settings.dags / "plugins"],
-        "include": [settings.root / "include", settings.dags.parent / "include"],
-    }
-    return {name: found for name, folders in places.items() if (found := next(filter(Path.is_dir, folders), None))}
 
 
 @cache

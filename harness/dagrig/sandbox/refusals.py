@@ -37,10 +37,8 @@ class Refusal:
         allow = f"add to [tool.dagrig]:  allow = [{quoted}]"
         match self.kind:
             case "address":
-                return (
-                    f"{who} tried to reach {target}, which is not the test's.\n"
-                    f"  {self._route()}\n  To reach the real one, {allow}"
-                )
+                lines = [f"{who} tried to reach {target}, which is not the test's.", *self._remedies()]
+                return "\n  ".join([*lines, f"To reach the real one, {allow}"])
             case "url":
                 return f"{who} asked for {target}, which is not served.\n  To answer it:  rig.http.serve({quoted}, ...)"
             case "socket":
@@ -52,18 +50,22 @@ class Refusal:
                 )
         return (
             f"{who} used the {self.kind} {target}, whose connections dagrig cannot steer.\n"
-            f"  To replace the task:  rig.stub({_quoted(self.task or 'task_id')})\n  To use it for real, {allow}"
+            f"  {self._stub()}\n  To use it for real, {allow}"
         )
 
-    def _route(self) -> str:
+    def _remedies(self) -> list[str]:
         host, _, port = self.target.rpartition(":")
-        if self.service == "http":
-            return f'To answer for it:  rig.http.serve("{"https" if port == "443" else "http"}://{host}/...", ...)'
+        origin = {"443": f"https://{host}", "80": f"http://{host}"}.get(port, f"http://{self.target}")
+        serve = f'To answer for it:  rig.http.serve("{origin}/...", ...)'
+        route = f"To send it to the test's own server, add to [tool.dagrig.hosts]:  {_quoted(self.target)} = "
+        if self.service:
+            return [serve if self.service == "http" else route + _quoted(self.service)]
         if port in _MAIL_PORTS:
-            return f"No mail was sent. To replace the task:  rig.stub({_quoted(self.task or 'task_id')})"
-        others = "" if self.service else '  (or "mongo", "sftp", "http")'
-        line = f'{_quoted(self.target)} = "{self.service or "postgres"}"{others}'
-        return f"To send it to the test's own server, add to [tool.dagrig.hosts]:  {line}"
+            return [f"No mail was sent. {self._stub()}"]
+        return [serve, self._stub(), f'{route}"postgres"  (or "mongo", "sftp")']
+
+    def _stub(self) -> str:
+        return f"To replace the task:  rig.stub({_quoted(self.task or 'task_id')})"
 
     def _path_line(self) -> str:
         path = Path(self.target)
