@@ -22,8 +22,7 @@ def noise(virtual_seconds=(3, 4)):
     literals |= {"/tmp/dagrig-a": "workspace", "/tmp/dagrig-b": "workspace"}
     literals |= {"manual__2025-01-02T00:00:00+00:00": "run id", "scheduled__2025-01-02_x7Gq": "run id"}
     literals |= {f"{n:03}x_k9z": "temporary name" for n in range(0, 999, 7)}
-    ids = [{each.replace("-", "") for each in side} for side in ((A, SEEDED), (B, SEEDED))]
-    return Noise(Clocks([tuple(virtual), real]), literals, tuple(ids), project=set())
+    return Noise(Clocks([tuple(virtual), real]), literals, is_given=SEEDED.replace("-", "").__eq__)
 
 
 @pytest.mark.parametrize(
@@ -84,6 +83,7 @@ def test_is_no_change(before, after, kind):
         pytest.param("2025-02-01 00:00:01.25", "2025-02-02 00:00:01.5", id="another interval from now"),
         pytest.param("2024-03-01 12:00:00.123456", "2024-03-01 12:00:00.123", id="data cut to milliseconds"),
         pytest.param("2024-03-01 12:04:10.25", "2024-03-01 12:04:11.25", id="data a second later"),
+        pytest.param("2025-01-02 00:00:00", "2025-01-01 23:59:59", id="the second before the run"),
         pytest.param("1500000000", "1500000001", id="a long number"),
         pytest.param(f"'{A}'", f"UUID('{B}')", id="an id of another type"),
         pytest.param(A, B.replace("-", ""), id="an id in another form"),

@@ -18,7 +18,7 @@ DAGS = """
 
     from airflow.providers.mongo.hooks.mongo import MongoHook
     from airflow.providers.postgres.hooks.postgres import PostgresHook
-    from sdk import DAG, task
+    from sdk import DAG, Variable, task
 
     NEW = os.environ["SIDE"] == "new"
 
@@ -58,6 +58,8 @@ DAGS = """
         @task
         def save(total):
             Path("/tmp/total.txt").write_text(str(total))
+            Variable.set("total", str(total))
+            Variable.set("page_token", f"{total}-secret-1")
             return total
         save(count(3))
 
@@ -88,6 +90,8 @@ DAGS = """
 """
 
 SCENARIOS = """
+    import random
+
     import pytest
     from hypothesis import given, settings
 
@@ -95,6 +99,7 @@ SCENARIOS = """
 
     @pytest.mark.parametrize("name", ["noisy", "shifted", "flows", "breaks", "breaks_too", "warns"])
     def test_dag(rig, name):
+        rig.files.put("/tmp/drawn.txt", str(random.random()))
         rig.run(name)
 
     @settings(max_examples=3)
@@ -162,7 +167,12 @@ def test_effects_stand_under_their_cause(gate):
     shifted, flows, breaks, warning = gate.result["changes"]
     assert "at: '2025-06-01 00:00" in shifted["differences"][0]["details"][1]
     assert [(each["before"], each["after"]) for each in flows["differences"]] == [("3", "4")]
-    assert [each["subject"] for each in flows["effects"]] == ["XCom return_value", "local file /tmp/total.txt"]
+    xcom, variables, file = flows["effects"]
+    assert (xcom["subject"], file["subject"]) == ("XCom return_value", "local file /tmp/total.txt")
+    assert variables["details"][1:] == [
+        "~ name='page_token': secret: '***' -> '***'",
+        "~ name='total': value: '3' -> '4'",
+    ]
     assert [each["dag"] for each in breaks["differences"]] == ["breaks", "breaks_too"]
     assert {each["after"] for each in breaks["effects"]} == {"upstream_failed", "absent", "failed"}
     assert warning["differences"][0]["after"] == "DeprecationWarning: a new one"

@@ -10,7 +10,7 @@ from typing import Any
 import tomlkit
 
 from dagrig.errors import DagrigError, suggest
-from dagrig.gate.differences import Cause
+from dagrig.gate.causes import Cause
 
 NAME = "dagrig-accepted.toml"
 VERSION = 1
@@ -68,12 +68,11 @@ class Accepted:
         """Append to the file, and keep what it holds, comments included."""
         document = tomlkit.parse(self.file.read_text("utf-8-sig") if self.file.exists() else f"version = {VERSION}\n")
         for cause in causes:
+            places = list(dict.fromkeys(each.place for each in cause.everything))
             entry: dict[str, Any] = {
                 "title": cause.title,
                 "reason": "",
-                "where": tomlkit.item(list(dict.fromkeys(each.place for each in cause.everything))[:20]).multiline(
-                    True
-                ),
+                "where": tomlkit.item(places[:20]).multiline(True),
                 "upgrade": list(upgrade),
                 "ids": sorted({each.id for each in cause.everything}),
             }

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from packaging.requirements import Requirement
 
-from dagrig.gate.differences import Difference, Release
-from dagrig.gate.installed import Packages, moves
+from dagrig.gate.differences import Difference
+from dagrig.gate.installed import Move, Packages, moves
 from dagrig.gate.resolver import Resolver, at
 from dagrig.gate.sides import CannotRun
 from dagrig.gate.uv import CannotInstall
@@ -19,6 +19,16 @@ class Step:
     package: str
     version: str
     asked: list[Requirement]
+
+
+@dataclass(frozen=True)
+class Release:
+    """Where a difference was first seen."""
+
+    package: str
+    version: str
+    moves: list[Move]  # what else moved with it
+    untested: list[str]  # the releases just before it that could not be tried, each with the reason
 
 
 def steps(base: Packages, candidate: Packages, upgrades: Sequence[Requirement], resolver: Resolver) -> list[Step]:

@@ -1,25 +1,106 @@
-"""Compares two recordings, and sorts what differs into causes."""
+"""Compares two recordings, test by test."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Self
 
 from dagrig.errors import DagrigError
-from dagrig.gate.differences import Cause, Difference, fingerprint
-from dagrig.gate.identifiers import Uuids
+from dagrig.gate.causes import Cause, Finding, causes_of
 from dagrig.gate.noise import UUIDS
+from dagrig.gate.project import project_texts
 from dagrig.gate.recording import Recording
-from dagrig.gate.scenario import Finding, Scenario
+from dagrig.gate.recurring import Recurring, uuids, words
+from dagrig.gate.scenario import Scenario
+
+
+@dataclass(frozen=True)
+class Examined:
+    """What comparing one test showed."""
+
+    findings: list[Finding]  # with every warning of the candidate, new or not
+    old_warnings: set[str]
+    masked: set[tuple[str, str]]  # the kind of noise, and where
+    runs: int  # those made on both sides
+    fails_on_both: bool
+    unsteady: bool  # two runs of one side differ by more than noise
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether only another run can tell its data from chance."""
+        differs = any(each.difference.kind in ("xcom", "data") for each in self.findings)
+        return differs or any(kind == UUIDS for kind, _ in self.masked)
 
 
 @dataclass
+class Examiner:
+    base: Recording
+    project: Path | None
+    ignore: Sequence[str]
+    repeats: Sequence[tuple[Recording, Recording]] = ()  # each side, with a second run of some of its tests
+
+    def examine(self, test: str, candidate: Recording) -> Examined:
+        repeats = [pair for pair in self.repeats if test in pair[1].tests]
+        sides = (self.base, candidate)
+        with (
+            closing(Recurring(uuids, ((a.texts(test), b.texts(test)) for a, b in (sides, *repeats)))) as recurring,
+            closing(Recurring(words, ((a.texts(test), b.texts(test)) for a, b in repeats))) as steady,
+        ):
+
+            def scenario(pair: tuple[Recording, Recording], steady: Container[str] | None) -> Scenario:
+                return Scenario(test, *pair, self.ignore, lambda uuid: uuid in recurring or uuid in self._given, steady)
+
+            def repeats_differ(steady: Container[str] | None) -> bool:
+                return any(any(scenario(pair, steady).findings()) for pair in repeats)
+
+            # A second run that went another way lacks words that are data, so it is no ground for masking them.
+            varies = repeats_differ(None)
+            unsteady = varies and repeats_differ(steady)
+            compared = scenario(sides, steady if varies and not unsteady else None)
+            return Examined(
+                findings=[*compared.findings(), *compared.warnings(compared.new)],
+                old_warnings={each.difference.id for each in compared.warnings(compared.old)},
+                masked=compared.masked,
+                runs=len(compared.old["runs"].keys() & compared.new["runs"].keys()),
+                fails_on_both=all(test in side.tests and side.tests[test]["outcome"] == "failed" for side in sides),
+                unsteady=unsteady,
+            )
+
+    def examine_all(self, tests: Iterable[str], candidate: Recording) -> dict[str, Examined]:
+        return {test: self.examine(test, candidate) for test in tests}
+
+    @cached_property
+    def _given(self) -> set[str]:
+        """The UUIDs in the project's files."""
+        return {uuid for text in project_texts(self.project) for uuid in uuids(text)}
+
+
+@dataclass(frozen=True)
 class Comparison:
     causes: list[Cause] = field(default_factory=list)
     tests: int = 0
-    runs: int = 0  # those made on both sides
+    runs: int = 0
     masked: dict[str, list[str]] = field(default_factory=dict)  # by kind of noise, where it was met
     failing: list[str] = field(default_factory=list)  # the tests that fail on both sides
-    with_uuids: list[str] = field(default_factory=list)  # the tests in which some were taken to be random
+    unsteady: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, tests: Mapping[str, Examined]) -> Self:
+        # A library warns once in a process, in whichever test comes first, so "new" is judged over all of them.
+        old = {warning for test in tests.values() for warning in test.old_warnings}
+        masked: dict[str, list[str]] = {}
+        for kind, place in sorted({each for test in tests.values() for each in test.masked}):
+            masked.setdefault(kind, []).append(place)
+        return cls(
+            causes=causes_of([f for f in test.findings if f.difference.id not in old] for test in tests.values()),
+            tests=sum(test.runs > 0 for test in tests.values()),
+            runs=sum(test.runs for test in tests.values()),
+            masked=masked,
+            failing=[name for name, test in tests.items() if test.fails_on_both],
+            unsteady=[name for name, test in tests.items() if test.unsteady],
+        )
 
 
 def check_comparable(base: Recording, candidate: Recording) -> None:
@@ -51,85 +132,6 @@ def _dags(side: Recording) -> tuple[set[str], set[str]]:
         if scenario["runs"] or scenario["import_errors"]:
             tried.add(test)
     return ran, tried
-
-
-def compare(
-    base: Recording,
-    candidate: Recording,
-    sources: Iterable[str],
-    ignore: Sequence[str] = (),
-    only: Collection[str] | None = None,
-) -> Comparison:
-    """A UUID that stands in any of the texts of `sources` is data."""
-    result, causes = Comparison(), dict[tuple[str, ...], Cause]()
-    known_warnings, warnings = set[str](), dict[str, list[Difference]]()
-    masked: set[tuple[str, str]] = set()
-    with closing(Uuids(sources)) as given:
-        for test in {**base.tests, **candidate.tests}:
-            with closing(Scenario(test, base, candidate, given, ignore)) as scenario:
-                old, new = scenario.old["runs"], scenario.new["runs"]
-                known_warnings |= {scenario.shape(text) for run in old.values() for text in run["warnings"]}
-                if only is not None and test not in only:
-                    continue
-                for text, difference in _warnings(test, scenario):
-                    warnings.setdefault(text, []).append(difference)
-                _attribute(list(scenario.findings()), causes)
-            masked |= scenario.masked
-            if any(kind == UUIDS for kind, _ in scenario.masked):
-                result.with_uuids.append(test)
-            result.tests += bool(old or new)
-            result.runs += len(old.keys() & new.keys())
-            if all(test in side.tests and side.tests[test]["outcome"] == "failed" for side in (base, candidate)):
-                result.failing.append(test)
-    result.causes = sorted(causes.values(), key=lambda cause: not cause.silent)
-    # A library warns once in a process, in whichever test comes first, so "new" is judged over all of them.
-    result.causes += [
-        Cause("new deprecation warning", False, found) for text, found in warnings.items() if text not in known_warnings
-    ]
-    for kind, place in sorted(masked):
-        result.masked.setdefault(kind, []).append(place)
-    return result
-
-
-def _warnings(test: str, scenario: Scenario) -> Iterator[tuple[str, Difference]]:
-    for dag, text in sorted({(run["dag"], text) for run in scenario.new["runs"].values() for text in run["warnings"]}):
-        text = scenario.shape(text)
-        yield text, Difference(fingerprint("warning", text), "warning", test, dag, "", "warning", "none", text)
-
-
-def _attribute(findings: list[Finding], causes: dict[tuple[str, ...], Cause]) -> None:
-    """File each of a test's findings, in the order of its runs and tasks, as a cause or as the effect of one."""
-    roots: list[Finding] = []
-    seen: set[str] = set()
-    for finding in findings:
-        if finding.difference.id in seen:  # data that an earlier run left, or one more example of the same
-            continue
-        seen.add(finding.difference.id)
-        if root := next((root for root in roots if _explains(root, finding)), None):
-            cause = causes[root.cause]
-            cause.effects.append(finding.difference)
-        else:
-            if not any(
-                (root.cause, root.run, root.task_id) == (finding.cause, finding.run, finding.task_id) for root in roots
-            ):
-                roots.append(finding)
-            cause = causes.setdefault(finding.cause, Cause(finding.title, not finding.loud))
-            cause.differences.append(finding.difference)
-
-
-def _explains(root: Finding, finding: Finding) -> bool:
-    kind = finding.difference.kind
-    if root.cause == finding.cause and root.difference.kind == kind and kind != "run":
-        return False
-    if kind in ("test", "run"):
-        return True
-    if root.run != finding.run:
-        return False
-    if kind == "data":
-        return root.difference.kind in ("task", "run") or root.feeds
-    return root.task_id in finding.upstream or (
-        root.task_id == finding.task_id and root.difference.kind == "task" != kind
-    )
 
 
 def _failure(side: Recording) -> str:

@@ -5,8 +5,6 @@ import json
 from dataclasses import dataclass, field
 from typing import Literal
 
-from dagrig.gate.installed import Move
-
 Kind = Literal["import", "task", "xcom", "data", "run", "test", "warning"]
 
 
@@ -28,38 +26,6 @@ class Difference:
     def place(self) -> str:
         where = ", ".join(f"{word} {name}" for word, name in (("DAG", self.dag), ("task", self.task)) if name)
         return ": ".join(filter(None, (where, self.subject)))
-
-
-@dataclass(frozen=True)
-class Release:
-    """Where bisecting first saw a difference."""
-
-    package: str
-    version: str
-    moves: list[Move]  # what else moved with it
-    untested: list[str]  # the releases just before it that could not be tried, each with the reason
-
-
-@dataclass
-class Cause:
-    """Differences that have one explanation, and those that came with them."""
-
-    title: str
-    silent: bool  # nothing turned red
-    differences: list[Difference] = field(default_factory=list)
-    effects: list[Difference] = field(default_factory=list)
-
-    @property
-    def everything(self) -> list[Difference]:
-        return self.differences + self.effects
-
-    @property
-    def kind(self) -> Kind:
-        return self.everything[0].kind
-
-    @property
-    def tests(self) -> list[str]:
-        return list(dict.fromkeys(each.test for each in self.everything))
 
 
 def fingerprint(*parts: object) -> str:

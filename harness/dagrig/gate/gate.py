@@ -1,19 +1,20 @@
 """The gate from end to end: work out both sides, build them, run them, compare, bisect."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
 from packaging.requirements import Requirement
 
 from dagrig.cache import cache_folder
+from dagrig.data.visible import counted
 from dagrig.errors import DagrigError
 from dagrig.gate import bisecting
 from dagrig.gate.accepted import Accepted
-from dagrig.gate.comparison import Comparison, check_comparable, compare
+from dagrig.gate.comparison import Comparison, Examined, Examiner, check_comparable
 from dagrig.gate.environments import build
-from dagrig.gate.identifiers import derived, project_texts
 from dagrig.gate.installed import Packages, current, moves, pin
+from dagrig.gate.project import project_texts
 from dagrig.gate.recording import Recording
 from dagrig.gate.resolver import Resolver, parse
 from dagrig.gate.sides import Sides
@@ -35,7 +36,6 @@ class Gate:
         """`say` is told of each step, and `progress` of how far the step has got."""
         self._progress = progress
         self._project, self._accepted, self._folder, self._say = project, accepted, folder, say
-        self._derived = folder / "derived-uuids"
         self.verdict = Verdict()
         self.recordings: dict[str, Recording] = {}
 
@@ -70,20 +70,19 @@ class Gate:
         now = now or self._accepted.now(self.verdict.upgrade) or datetime.now(UTC).replace(microsecond=0)
         sides = Sides(self._folder, pytest_arguments, now, pages, self._progress)
         old, new = sides.record(pythons)
-        if tests := self._judge(old, new).with_uuids:
-            self._say("Running again, on the base, the tests whose UUIDs differ, to see whether those are random")
-            [again] = sides.record({"the base": pythons["the base"]}, tests)
-            with self._derived.open("w") as file:
-                file.writelines(f"{uuid}\n" for uuid in derived(old, again, new))
-            if self._derived.stat().st_size:
-                self._judge(old, new)
+        examiner, examined = self._examine(old, new)
+        if doubtful := [test for test, each in examined.items() if each.in_doubt]:
+            self._say(f"Running {counted(len(doubtful), 'test')} again on both sides, to tell data from chance")
+            examiner.repeats = list(zip((old, new), sides.record(pythons, doubtful), strict=True))
+            examined |= examiner.examine_all(doubtful, new)
+        self._judge(examined)
 
         def attempt(step: bisecting.Step, tests: Collection[str]) -> tuple[Packages, set[str]]:
             self._say(f"Bisecting: trying {step.package} {step.version}")
             packages = resolver.move(base, step.asked)
             [recording] = sides.record({step.version: build(packages, uv, cache)}, tests)
-            found = compare(old, recording, self._sources(), self._accepted.ignore, tests)
-            return packages, {each.id for cause in found.causes for each in cause.everything}
+            found = examiner.examine_all(tests, recording).values()
+            return packages, {each.difference.id for test in found for each in test.findings}
 
         if bisect and (sought := [each for cause in self.verdict.changes for each in cause.everything]):
             way = bisecting.steps(base, candidate, asked, resolver)
@@ -93,28 +92,23 @@ class Gate:
     def compare(self, base_folder: Path, candidate_folder: Path) -> None:
         base, candidate = Recording.read(base_folder), Recording.read(candidate_folder)
         self.verdict.moves = moves(base.packages, candidate.packages)
-        self._judge(base, candidate)
+        self._judge(self._examine(base, candidate)[1])
 
     def accept(self) -> None:
         if self.verdict.changes:
             self._accepted = self._accepted.add(self.verdict.changes, self.verdict.upgrade, self.verdict.now)
             self._say(f"Wrote {self._accepted.file}: add the reasons, and commit it")
 
-    def _judge(self, base: Recording, candidate: Recording) -> Comparison:
+    def _examine(self, base: Recording, candidate: Recording) -> tuple[Examiner, dict[str, Examined]]:
         check_comparable(base, candidate)
         self._say("Comparing")
-        self.recordings = {"base": base, "candidate": candidate}
-        self.verdict.now = base.now
-        self.verdict.comparison = compare(base, candidate, self._sources(), self._accepted.ignore)
-        self.verdict.changes, self.verdict.accepted = self._accepted.split(self.verdict.comparison.causes)
-        return self.verdict.comparison
+        self.recordings, self.verdict.now = {"base": base, "candidate": candidate}, base.now
+        examiner = Examiner(base, self._project, self._accepted.ignore)
+        return examiner, examiner.examine_all({**base.tests, **candidate.tests}, candidate)
 
-    def _sources(self) -> Iterator[str]:
-        """The texts whose UUIDs are data."""
-        yield from project_texts(self._project)
-        if self._derived.exists():
-            with self._derived.open() as file:
-                yield from file
+    def _judge(self, examined: Mapping[str, Examined]) -> None:
+        self.verdict.comparison = Comparison.of(examined)
+        self.verdict.changes, self.verdict.accepted = self._accepted.split(self.verdict.comparison.causes)
 
 
 def _base(project: Path, resolver: Resolver, asked: Sequence[Requirement]) -> Packages:

@@ -71,13 +71,21 @@ class Span:
         """The whole quarter hours by which a time was moved, if it was worked out from this clock."""
         return int((moment.seconds - self.start + _SLACK) // QUARTER * QUARTER)
 
+    def zones(self, moment: Moment) -> range:
+        """Those in which this clock may have given the moment."""
+        if moment.form == "clock":
+            return range(_WEST, _EAST + 1, QUARTER)
+        least = int((moment.seconds - self.end) // QUARTER * QUARTER)
+        most = self.distance(moment) + QUARTER
+        return range(max(least, _WEST), min(most, _EAST) + 1, QUARTER) if moment.has_zone else range(0)
+
     def offsets(self, moment: Moment, zone: int) -> tuple[float, float] | None:
         """How far the moment is from each end, if it lies between them."""
         since = moment.seconds - zone - self.start
         if moment.form == "clock":
             since = (since + moment.step) % _DAY - moment.step
-        length = self.end - self.start
-        return (since, length - since) if -moment.step <= since <= length + _SLACK else None
+        length, cut = self.end - self.start, self.start % int(moment.step)  # what cutting can take off the start
+        return (since, length - since) if -cut - 0.001 <= since <= length + _SLACK else None
 
 
 class Clocks:
@@ -93,27 +101,33 @@ class Clocks:
             else:
                 self._windows.append([span.start, span.end])
 
-    def near(self, moment: Moment) -> bool:
-        """Whether any clock, in any zone, could have given it."""
+    def near(self, moment: Moment, margin: float = 0) -> bool:
+        """Whether any clock, in any zone, could have given it, or one within `margin` seconds of it."""
         west, east = (_WEST - 60, _EAST + 2) if moment.has_zone else (-2, 2)
         return (
             moment.form == "clock"
-            or any(low + west <= moment.seconds <= high + east for low, high in self._windows)
+            or any(low + west - margin <= moment.seconds <= high + east + margin for low, high in self._windows)
             or (moment.fractional and any(s.offsets(moment, s.distance(moment)) for pair in self._brief for s in pair))
         )
 
     def agree(self, before: Moment, after: Moment) -> bool:
         """Whether one clock gave both, in one zone or moved by one interval."""
-        if self._agree_in(0, before, after):
+        if any(_same_reading(before, after, a, b, 0) for a, b in self._pairs):
             return True
         if before.fractional != after.fractional or _lost_precision(before.seconds, after.seconds):
             return False
         if before.fractional and any(_same_reading(before, after, a, b, a.distance(before)) for a, b in self._brief):
             return True
-        return before.has_zone and any(self._agree_in(zone, before, after) for zone in range(_WEST, _EAST + 1, QUARTER))
+        return any(_same_reading(before, after, a, b, zone) for a, b in self._pairs for zone in a.zones(before))
 
-    def _agree_in(self, zone: int, before: Moment, after: Moment) -> bool:
-        return any(_same_reading(before, after, old, new, zone) for old, new in self._pairs)
+    def keep_step(self, before: Moment, after: Moment) -> bool:
+        """Whether they are as far apart as one clock was on the two sides, wherever they lie."""
+        gap = after.seconds - before.seconds
+        return any(abs(gap - (new.start - old.start)) <= _drift(old, new) + before.step for old, new in self._pairs)
+
+
+def _drift(old: Span, new: Span) -> float:
+    return min(max(old.drift, new.drift), _LONGEST_DRIFT)
 
 
 def _lost_precision(before: float, after: float) -> bool:
@@ -124,7 +138,7 @@ def _lost_precision(before: float, after: float) -> bool:
 def _same_reading(before: Moment, after: Moment, old: Span, new: Span, zone: int) -> bool:
     if not ((was := old.offsets(before, zone)) and (now := new.offsets(after, zone))):
         return False
-    drift = min(max(old.drift, new.drift), _LONGEST_DRIFT) + before.step
+    drift = _drift(old, new) + before.step
     gap = abs(now[0] - was[0])
     if min(gap, abs(now[1] - was[1])) <= drift:
         return True

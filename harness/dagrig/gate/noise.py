@@ -1,59 +1,77 @@
 """What differs between two runs of the same code, and so is no change."""
 
 import re
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from functools import lru_cache
-from itertools import groupby, zip_longest
-from operator import ne
+from itertools import groupby
+from typing import NamedTuple
 
+from dagrig.data.file_dataset import DIGEST
 from dagrig.data.pairing import Tolerance
-from dagrig.gate import identifiers, moments
+from dagrig.gate import moments, recurring
 from dagrig.gate.moments import Clocks, Moment
 
+UUIDS = "UUIDs"
+VARYING = "values that differ on every run"
+
 _PATTERN = rf"""
-    {identifiers.PATTERN}
+    {recurring.UUID}
   | (?<![0-9A-Za-z])(?P<object_id>[0-9a-f]{{24}})(?![0-9a-fA-F])
   | (?<=/)(?P<temporary>tmp\.[A-Za-z0-9]{{10}}|(?:airflow)?tmp[a-z0-9_]{{8}})(?![A-Za-z0-9])
   | (?P<port>(?:(?<=localhost:)|(?<=127\.0\.0\.1:)|(?<=",[ ]port[ ]))[3-6]\d{{4}})(?!\d)
   | (?<!\d)(?:{moments.PATTERN})
 """
 _LIKELY = r"(?=\d|[a-fA-F][\da-fA-F]{7}|tmp|airflow|(?<=\"))"  # how those start, which is quick to test
-UUIDS = "UUIDs"
+_HASH = r"(?<![0-9A-Za-z])(?P<hash>[0-9a-f]{32,})(?![0-9A-Za-z])"  # by chance, one may look like a UUID or hold a time
+_FURTHEST = 400 * 86400  # from its clock, for a time such as "now plus a year" that is known to vary
 _ADDRESSES = ("port", "host")  # how the labels of those literals end
+_RANDOM_TEXT = re.compile(r"[-_+]*<varying>(?:[-_+/]*<varying>)*[-_+]*")  # base64 has these among its letters
 
-_Token = tuple[str, str, Moment | None]  # what the report calls its kind, its text, and the time that it holds
+
+class _Token(NamedTuple):
+    kind: str  # as the report calls it
+    label: str  # what stands for it in a shape
+    text: str
+    moment: Moment | None = None
 
 
 class Noise(Tolerance):
     """The tolerance for one test. Both sides are read by the same rules, so equal texts always agree."""
 
     def __init__(
-        self, clocks: Clocks, literals: Mapping[str, str], sides: tuple[Container[str], ...], project: Container[str]
+        self,
+        clocks: Clocks,
+        literals: Mapping[str, str],
+        is_given: Callable[[str], bool],
+        steady: Container[str] | None = None,
     ) -> None:
-        self._clocks, self._literals, self._sides, self._project = clocks, literals, sides, project
+        """`is_given` tells the UUIDs that are data. With `steady`, any word that it lacks is noise too."""
+        self._clocks, self._literals, self._is_given, self._steady = clocks, literals, is_given, steady
         numbers = [text for text, label in literals.items() if label.endswith(_ADDRESSES)]
         words = literals.keys() - numbers
         literal = rf"(?<![0-9A-Za-z.]){_any_of(numbers)}(?![0-9A-Za-z]|\.\d)|{_any_of(words)}"
-        self._pattern = re.compile(f"(?P<literal>{literal}) | {_LIKELY}(?:{_PATTERN})", re.VERBOSE)
-        self._read = lru_cache(64)(self._tokenize)  # a row is read cell by cell, as most cells repeat
+        pattern = _PATTERN if steady is None else f"{_HASH} | {_PATTERN}"
+        self._pattern = re.compile(f"(?P<literal>{literal}) | {_LIKELY}(?:{pattern})", re.VERBOSE)
+        # A row is judged cell by cell, as most cells repeat.
+        self._read, self._excuses = lru_cache(64)(self._tokenize), lru_cache(64)(self._compare)
         self._masked: set[str] = set()
 
     def shape(self, text: str) -> tuple[str, str]:
         cells = list(map(self._read, text.split("\0")))
-        times = (f"{moment.seconds:020.6f}" for _, tokens in cells for _, _, moment in tokens if moment)
+        times = (f"{token.moment.seconds:020.6f}" for _, tokens in cells for token in tokens if token.moment)
         return "\0".join(shape for shape, _ in cells), " ".join(times)
 
     def agree(self, before: str, after: str) -> bool:
-        if before == after:
-            return True
-        cells = [pair for pair in zip_longest(before.split("\0"), after.split("\0"), fillvalue="\0") if ne(*pair)]
-        (old_shape, old), (new_shape, new) = (self._read("\0".join(side)) for side in zip(*cells, strict=True))
-        if old_shape != new_shape or len(old) != len(new):
+        olds, news = before.split("\0"), after.split("\0")
+        if len(olds) != len(news):
             return False
-        differing = [(kind, was, now) for (kind, a, was), (_, b, now) in zip(old, new, strict=True) if a != b]
-        if not all(self._clocks.agree(was, now) for _, was, now in differing if was and now):
-            return False
-        self._masked.update(kind for kind, _, _ in differing)
+        kinds: set[str] = set()
+        for old, new in zip(olds, news, strict=True):
+            if old != new:
+                if not (excuses := self._excuses(old, new)):
+                    return False
+                kinds |= excuses
+        self._masked |= kinds
         return True
 
     def take_masked(self) -> set[str]:
@@ -61,37 +79,76 @@ class Noise(Tolerance):
         masked, self._masked = self._masked, set()
         return masked
 
-    def _tokenize(self, text: str) -> tuple[str, list[_Token]]:
-        tokens: list[_Token] = []
+    def _compare(self, before: str, after: str) -> set[str]:
+        """The kinds of noise that account for all that differs between two cells. There are none if data differs."""
+        (old_shape, old), (new_shape, new) = self._read(before), self._read(after)
+        if old_shape != new_shape:
+            return set()
+        for was, now in zip(*([each for each in tokens if each.moment] for tokens in (old, new)), strict=False):
+            if was.text != now.text and not self._same_time(was, now):
+                return set()
+        return {token.kind for token in {*old} ^ {*new} or old}
 
-        def replace(match: re.Match[str]) -> str:
-            kind, label, moment = self._classify(match)
-            if not kind or (moment and not self._clocks.near(moment)):
-                return match[0]
-            tokens.append((kind, match[0], moment))
-            return f"<{label}>"
+    def _same_time(self, old: _Token, new: _Token) -> bool:
+        assert old.moment and new.moment
+        return self._clocks.agree(old.moment, new.moment) or (
+            self._varies(old.text) and self._varies(new.text) and self._clocks.keep_step(old.moment, new.moment)
+        )
 
-        return self._pattern.sub(replace, text), tokens
+    def _tokenize(self, cell: str) -> tuple[str, list[_Token]]:
+        if cell.startswith(f"{DIGEST}\1"):  # masking a file's hash would hide all that the file holds
+            return cell, []
+        pieces = list(self._pieces(cell))
+        shape = "".join(piece if isinstance(piece, str) else f"<{piece.label}>" for piece in pieces)
+        shape = shape if self._steady is None else _RANDOM_TEXT.sub("<varying>", shape)
+        return shape, [piece for piece in pieces if isinstance(piece, _Token)]
 
-    def _classify(self, match: re.Match[str]) -> tuple[str, str, Moment | None]:
-        """The kind of noise, or "" for data; what stands for it; and its time."""
+    def _pieces(self, cell: str) -> Iterator[str | _Token]:
+        """The whole cell: data as text, and noise as tokens."""
+        position = 0
+        for match in self._pattern.finditer(cell):
+            if piece := self._classify(match):
+                yield from self._words(cell[position : match.start()])
+                yield piece
+                position = match.end()
+        yield from self._words(cell[position:])
+
+    def _words(self, text: str) -> Iterator[str | _Token]:
+        position = 0
+        for word in recurring.WORD.finditer(text) if self._steady is not None else ():
+            if self._varies(word[0]):
+                rough = recurring.roughly(word[0])
+                label = "varying" if self._varies(rough) else rough
+                yield from (text[position : word.start()], _Token(VARYING, label, word[0]))
+                position = word.end()
+        yield text[position:]
+
+    def _classify(self, match: re.Match[str]) -> str | _Token | None:
+        """None if the match is only ordinary words."""
+        text = match[0]
         if match["literal"]:
-            label = self._literals[match[0]]
+            label = self._literals[text]
             kind = "ports" if label.endswith(_ADDRESSES) else "run ids" if label == "run id" else "temporary paths"
-            return kind, label, None
+            return _Token(kind, label, text)
+        if match.lastgroup == "hash":
+            return _Token(VARYING, f"hex{len(text)}", text) if self._varies(text) else text
         if match["port"]:  # one that the system chose, such as the closed one that stands for an outage
-            return "ports", "port", None
+            return _Token("ports", "port", text)
         if match["temporary"]:
-            return "temporary paths", f"{match[0].partition('tmp')[0]}tmp<temporary name", None
+            return _Token("temporary paths", f"{text.partition('tmp')[0]}tmp name", text)
         if match["uuid"] or match["packed"]:
-            uuid = identifiers.canonical(match)
-            given = all(uuid in side for side in self._sides) or uuid in self._project
-            capitals = " in capitals" * bool(match["uuid"] and match[0].isupper())
-            return "" if given else UUIDS, f"uuid{len(match[0])} v{uuid[12]}{capitals}", None
+            uuid, capitals = recurring.canonical(match), " in capitals" * bool(match["uuid"] and text.isupper())
+            return text if self._is_given(uuid) else _Token(UUIDS, f"uuid{len(text)} v{uuid[12]}{capitals}", text)
         if match["object_id"]:
-            return "ObjectIds", "ObjectId", Moment(int(match[0][:8], 16), "object id")
+            made = Moment(int(text[:8], 16), "object id")
+            return _Token("ObjectIds", "ObjectId", text, made) if self._clocks.near(made) else None
         moment = Moment.read(match)
-        return ("times", f"time {moment.form}", moment) if moment else ("", "", None)
+        if moment and self._clocks.near(moment, _FURTHEST if self._varies(text) else 0):
+            return _Token("times", f"time {moment.form}", text, moment)
+        return None
+
+    def _varies(self, word: str) -> bool:
+        return self._steady is not None and word not in self._steady
 
 
 def _any_of(texts: Iterable[str], depth: int = 2) -> str:

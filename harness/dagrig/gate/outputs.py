@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from dagrig.gate import text
-from dagrig.gate.differences import Cause, Difference
+from dagrig.gate.causes import Cause
+from dagrig.gate.differences import Difference
 from dagrig.gate.recording import Recording
 from dagrig.gate.verdict import Verdict
 from dagrig.report.page import write_page
@@ -40,6 +41,7 @@ def as_json(verdict: Verdict) -> str:
         "accepted": list(map(cause, verdict.accepted)),
         "masked": verdict.comparison.masked,
         "failing_on_both_sides": verdict.comparison.failing,
+        "unsteady": verdict.comparison.unsteady,
         "untested_releases": verdict.untested,
     }
     return json.dumps(document, indent=2, ensure_ascii=False) + "\n"

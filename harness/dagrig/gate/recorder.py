@@ -7,10 +7,13 @@ import shutil
 import sys
 import tempfile
 import time
+import zlib
 from collections import Counter
 from collections.abc import Generator, Iterator
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
+from importlib import import_module
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,7 +29,7 @@ from dagrig.gate.recording import Data, Error, Outcome, RunRecord, TaskRecord, X
 from dagrig.gate.values import type_name, typed_text
 from dagrig.report.masking import Masker
 from dagrig.report.plain import plain_run
-from dagrig.report.tracker import Tracker
+from dagrig.report.tracker import Tracker, datasets_of
 from dagrig.results import Run, Task
 
 if TYPE_CHECKING:
@@ -91,6 +94,7 @@ class _Recorder:
         if os.environ.get(recording.PAGES_VARIABLE):
             session.observers.append(self._tracker)
         self._watch_temporary_names(config)
+        _seed("collection")
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         if listing := os.environ.get(recording.ONLY_VARIABLE):
@@ -101,6 +105,7 @@ class _Recorder:
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         scenario = self._scenario = recording.empty_scenario()
         self._test, began = item.nodeid, time.time()
+        _seed(self._test)
         result = yield
         if scenario["runs"] or scenario["import_errors"]:
             ended = time.time()
@@ -109,6 +114,7 @@ class _Recorder:
             scenario["literals"] |= {
                 str(item.config._tmp_path_factory.getbasetemp()): "temporary folder",  # type: ignore[attr-defined]
                 str(self._session.workspace.path): "workspace",
+                str(self._session.workspace.path)[1:]: "workspace",  # as tar writes it
                 sys.prefix: "environment",
             }
             mask = Masker(self._session.secrets())
@@ -124,12 +130,12 @@ class _Recorder:
         return report
 
     def before_run(self, rig: "Rig") -> None:
-        random.seed(f"{self._test} {len(self._scenario['runs'])}")
+        _seed(f"{self._test} {len(self._scenario['runs'])}")
         self._run_began = time.time()
 
     def after_run(self, rig: "Rig", run: Run) -> None:
         took, mask = time.time() - self._run_began, Masker(self._session.secrets())
-        datasets = {name: map(partial(_masked, mask), each.datasets()) for name, each in rig.services.items()}
+        datasets = {name: map(partial(_masked, mask), each) for name, each in datasets_of(rig).items()}
         snapshot = Snapshot.take(datasets, self._folder / recording.RUNS)
         data: Data = {"file": snapshot.file.name, "datasets": [asdict(each) for each in snapshot.datasets.values()]}
         self._add(run, took, data, mask)
@@ -165,6 +171,12 @@ class _Recorder:
 
         names.__next__ = draw_and_note
         config.add_cleanup(lambda: setattr(names, "__next__", draw))
+
+
+def _seed(text: str) -> None:
+    random.seed(text)
+    with suppress(Exception):  # NumPy is absent, or broken by the upgrade
+        import_module("numpy.random").seed(zlib.crc32(text.encode(errors="replace")))
 
 
 def _failure(report: pytest.TestReport | pytest.CollectReport, mask: Masker) -> str:

@@ -4,9 +4,11 @@ import hashlib
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import TypedDict
 
+from dagrig.data.pairing import row_text
 from dagrig.data.snapshot import Snapshot, Stored
 from dagrig.errors import DagrigError
 from dagrig.report.plain import PlainRun
@@ -103,8 +105,8 @@ class Recording:
             if run["data"]:
                 snapshot = self.snapshot(run["data"])
                 for dataset in snapshot.datasets.values():
-                    yield dataset.name
-                    yield from snapshot.lines(dataset)
+                    yield from (dataset.name, *chain(*dataset.columns.items(), *dataset.traits.items()))
+                    yield from map(row_text, snapshot.lines(dataset))
 
     def snapshot(self, data: Data) -> Snapshot:
         stored = (Stored(**each) for each in data["datasets"])  # type: ignore[arg-type]

@@ -3,8 +3,8 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Container, Iterator, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache, partial
 
@@ -12,12 +12,12 @@ from dagrig.data.changes import UNITS, change, details
 from dagrig.data.file_dataset import DIGEST
 from dagrig.data.snapshot import Snapshot, Stored
 from dagrig.data.visible import counted, parting
+from dagrig.gate.causes import Finding
 from dagrig.gate.datasets import partners
 from dagrig.gate.differences import Difference, Kind, fingerprint
-from dagrig.gate.identifiers import Uuids
 from dagrig.gate.moments import Clocks, Span
 from dagrig.gate.noise import Noise
-from dagrig.gate.recording import Data, Error, Recording, RunRecord, TaskRecord, XCom
+from dagrig.gate.recording import Data, Error, Recording, RunRecord, ScenarioRecord, TaskRecord, XCom
 from dagrig.report.masking import MASK, Masker, is_sensitive
 from dagrig.report.samples import readable
 
@@ -25,36 +25,25 @@ LONGEST_VALUE = 300
 _mask = Masker(())
 
 
-@dataclass(frozen=True)
-class Finding:
-    """A difference, with what is needed to tell causes from their effects."""
-
-    difference: Difference
-    cause: tuple[str, ...]  # equal where one explanation fits both
-    title: str
-    loud: bool = False
-    run: str = ""
-    upstream: frozenset[str] = frozenset()  # every task that runs before this one's
-    task_id: str = ""
-    feeds: bool = False  # whether any task runs after this one's
-
-
 class Scenario:
     def __init__(
-        self, test: str, base: Recording, candidate: Recording, project: Container[str], ignore: Sequence[str]
+        self,
+        test: str,
+        base: Recording,
+        candidate: Recording,
+        ignore: Sequence[str],
+        is_given: Callable[[str], bool],
+        steady: Container[str] | None,
     ) -> None:
+        """The last two are as `Noise` takes them."""
         self._test, self._base, self._candidate, self._ignore = test, base, candidate, ignore
         self.old, self.new = base.scenario(test), candidate.scenario(test)
         shared = self.old["spans"].keys() & self.new["spans"].keys()
         old, new = ([Span(*side["spans"][name], name == "session") for name in shared] for side in (self.old, self.new))
-        clocks = Clocks(zip(old, new, strict=True))
-        self._uuids = Uuids(base.texts(test)), Uuids(candidate.texts(test))
-        self._noise = Noise(clocks, self.old["literals"] | self.new["literals"], self._uuids, project)
+        clocks, literals = Clocks(zip(old, new, strict=True)), self.old["literals"] | self.new["literals"]
+        self._noise = Noise(clocks, literals, is_given, steady)
+        self._message_noise = Noise(clocks, literals, is_given)  # `steady` holds only the words of data
         self.masked: set[tuple[str, str]] = set()  # the kind of noise, and where
-
-    def close(self) -> None:
-        for uuids in self._uuids:
-            uuids.close()
 
     def findings(self) -> Iterator[Finding]:
         yield from self._imports()
@@ -68,8 +57,18 @@ class Scenario:
                 yield Finding(difference, ("run", run["dag"]), f"DAG {run['dag']} runs on one side only")
         yield from self._outcome()
 
-    def shape(self, text: str) -> str:
-        return self._noise.shape(text)[0]
+    def warnings(self, side: ScenarioRecord) -> Iterator[Finding]:
+        for dag, text in sorted({(run["dag"], text) for run in side["runs"].values() for text in run["warnings"]}):
+            text = self._message(text)
+            cause = ("warning", text)
+            difference = Difference(fingerprint(*cause), "warning", self._test, dag, "", "warning", "none", text)
+            yield Finding(difference, cause, "new deprecation warning", loud=True)
+
+    def _shape(self, data: str) -> str:
+        return self._noise.shape(data)[0]
+
+    def _message(self, text: str) -> str:
+        return self._message_noise.shape(text)[0]
 
     def _imports(self) -> Iterator[Finding]:
         old, new = self.old["import_errors"], self.new["import_errors"]
@@ -85,7 +84,7 @@ class Scenario:
         old, new = (side.tests.get(self._test) for side in (self._base, self._candidate))
         before, after = (each["outcome"] if each else "not collected" for each in (old, new))
         if before != after:
-            reason = self.shape(next((each["message"] for each in (new, old) if each and each["message"]), ""))
+            reason = self._message(next((each["message"] for each in (new, old) if each and each["message"]), ""))
             difference = self._difference("test", "", "", self._test, before, after, reason.splitlines()[:5])
             file = self._test.partition("::")[0]
             yield Finding(difference, ("test", file), f"tests in {file} end differently", loud=True)
@@ -137,7 +136,7 @@ class Scenario:
             gone, come = ", ".join(sorted(was - now)), ", ".join(sorted(now - was))
             if gone and come:
                 notes = [f"types: {gone} -> {come}"]
-                if _bare(self.shape(before)) == _bare(self.shape(after)):
+                if _bare(self._shape(before)) == _bare(self._shape(after)):
                     title = f"XCom values change type from {gone} to {come}"
         difference = self._difference("xcom", dag, name, f"XCom {key}", before, after, notes)
         if is_sensitive(key):
@@ -149,7 +148,7 @@ class Scenario:
         for was, now in partners(before, after, self._noise):
             dataset = now or was
             assert dataset is not None
-            name = self.shape(dataset.name)
+            name = self._shape(dataset.name)
             subject = f"{'local' if dataset.service == 'files' else dataset.service} {dataset.kind} {name}"
             if self._ignored(name):
                 continue
@@ -166,14 +165,15 @@ class Scenario:
     def _difference(
         self, kind: Kind, dag: str, task: str, subject: str, before: str, after: str, lines: Sequence[str] = ()
     ) -> Difference:
-        identity = fingerprint(kind, dag, task, subject, self.shape(before), self.shape(after))
+        shape = self._shape if kind == "xcom" else self._message
+        identity = fingerprint(kind, dag, task, subject, shape(before), shape(after))
         before, after = _excerpts(_mask(before), _mask(after))
         return Difference(identity, kind, self._test, dag, task, _mask(subject), before, after, _mask(list(lines)))
 
     def _reason(self, error: Error) -> str:
         """The first line of the error, without the paths that would tell equal errors apart."""
         message = re.sub(
-            r" \((?:/|<environment>)[^()]*\)$", "", self.shape(error["message"].strip().partition("\n")[0])
+            r" \((?:/|<environment>)[^()]*\)$", "", self._message(error["message"].strip().partition("\n")[0])
         )
         return f"{error['type']}: {message[:LONGEST_VALUE]}".removesuffix(": ")
 

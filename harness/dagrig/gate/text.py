@@ -7,7 +7,9 @@ from itertools import islice
 from rich.text import Text
 
 from dagrig.data.visible import counted
-from dagrig.gate.differences import Cause, Difference, Release
+from dagrig.gate.bisecting import Release
+from dagrig.gate.causes import Cause
+from dagrig.gate.differences import Difference
 from dagrig.gate.verdict import Verdict
 
 SHOWN_PLACES = 12  # in one cause
@@ -80,6 +82,8 @@ def notes(verdict: Verdict) -> list[str]:
     lines += [f"While bisecting: {reason}" for reason in verdict.untested]
     if failing := verdict.comparison.failing:
         lines.append(f"Failing on both sides, so compared only as far as they ran: {_some(failing)}")
+    if unsteady := verdict.comparison.unsteady:
+        lines.append(f"Two runs on the same versions differ too, so a change may be chance in: {_some(unsteady)}")
     return list(map(_printable, lines))
 
 

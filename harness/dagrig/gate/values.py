@@ -32,6 +32,8 @@ def typed_text(value: Any, types: Counter[str]) -> str:
         text = repr(value.isoformat())
     elif hasattr(value, "to_dict") or hasattr(value, "tolist"):  # tables and arrays, whose repr leaves out the middle
         text = typed_text(value.to_dict() if hasattr(value, "to_dict") else value.tolist(), Counter())
+        dtypes: Any = getattr(value, "dtypes", getattr(value, "dtype", ""))
+        text += f", dtype={dtypes.astype(str).to_dict() if hasattr(dtypes, 'to_dict') else dtypes}"
     elif repr(value) == object.__repr__(value):
         text = typed_text(getattr(value, "__dict__", {}), types)
     else:

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 
 from dagrig.data.visible import counted
+from dagrig.gate.bisecting import Release
+from dagrig.gate.causes import Cause
 from dagrig.gate.comparison import Comparison
-from dagrig.gate.differences import Cause, Release
 from dagrig.gate.installed import Move
 
 

@@ -1,10 +1,14 @@
 """Finds what each run changed in the data."""
 
+from collections.abc import Iterable
+from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dagrig.data.changes import Change, changes
+from dagrig.data.dataset import Dataset, TextRow
 from dagrig.data.snapshot import Snapshot
+from dagrig.report.masking import is_sensitive
 from dagrig.results import Run
 
 if TYPE_CHECKING:
@@ -35,4 +39,18 @@ class Tracker:
         return runs
 
     def _snapshot(self, rig: "Rig") -> Snapshot:
-        return Snapshot.take({name: service.datasets() for name, service in rig.services.items()}, self._folder)
+        return Snapshot.take(datasets_of(rig), self._folder)
+
+
+def datasets_of(rig: "Rig") -> dict[str, Iterable[Dataset]]:
+    """All that a run can change: each service's data, and Airflow's Variables."""
+    variables = [_variable(name, value) for name, value in rig.variables.items()]
+    table = Dataset("table", "variables", {}, ("name",), variables.__iter__)
+    return {name: service.datasets() for name, service in rig.services.items()} | {"airflow": [table] * bool(variables)}
+
+
+def _variable(name: str, value: str | None) -> TextRow:
+    """A secret is masked wherever it stands, so its hash is what shows that it changed."""
+    if value and is_sensitive(name):
+        return {"name": name, "secret": sha256(value.encode(errors="replace")).hexdigest()[:8]}
+    return {"name": name, "value": value}

@@ -39,7 +39,7 @@ class Scenario:
         for change in sorted(changes, key=lambda change: change.kind == "file")[:MOST_CHECKS]:
             if change.kind == "file" and change.service != "http":
                 self._facts += self._file_facts(rig, change)
-            elif change.kind != "file" and change.status != "dropped" and change.service != "http":
+            elif change.kind != "file" and change.status != "dropped" and change.service not in ("http", "airflow"):
                 source = _rows_source(rig, change)
                 self._counts[source] = change.rows_after
                 if 0 < change.rows_after <= MOST_ROWS:
