@@ -1,27 +1,34 @@
 """The message for a run that did not end as expected."""
 
+import re
+from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
 from textwrap import indent
 
+from dagrig.report.masking import Masker
 from dagrig.results import Run, Task
 from dagrig.tracebacks import format_error, without_tracebacks
 
 _MOST_TASKS = 30
 _LOG_LINES = 12
+_FRAMES = re.compile(r"^Traceback \(most recent call last\):\n(?: .*\n)+", re.MULTILINE)
+_CHATTER = re.compile(r"\[[^]]*] INFO - (?:Exporting env vars|Marking task as|\[conn=\d)")
 
 
 def describe(run: Run, root: Path, expect: str = "success") -> str:
-    """Each task's state; then, for the first failure, its traceback, rendered fields and the end of its log."""
-    hidden = " (Airflow calls the run a success, because its last task passed)" * (
-        run.state == "success" != run.outcome
-    )
-    verdict = {"failed": f"failed{hidden}", "success": "succeeded", "skipped": "skipped every task"}[run.outcome]
+    """The outcome, each task's state, and the causes."""
+    verdict = {"failed": "failed", "success": "succeeded", "skipped": "skipped every task"}[run.outcome]
+    if run.state == "success" and run.outcome == "failed":
+        verdict += " (Airflow calls the run a success, because its last task passed)"
     title = f"{run.dag_id} {verdict}" + (f", but expect={expect!r}" if expect != "success" else "")
-    parts = [title, _states(run.instances)]
+    return "\n\n".join(filter(None, [title, _states(run.instances), causes(run, root)]))
+
+
+def causes(run: Run, root: Path) -> str:
+    """For the first failure, its traceback, its rendered fields and the end of its log; then the run's hints."""
     failures = [task for task in run.instances if task.state == "failed"]
-    if failures:
-        parts += _failure(min(failures, key=lambda task: task.ended or run.started), root)
+    parts = _failure(min(failures, key=lambda task: task.ended or run.started), root) if failures else []
     parts += dict.fromkeys(run.hints)
     parts += [f"It triggered {describe(other, root)}" for other in run.triggered if other.outcome == "failed"][:1]
     return "\n\n".join(filter(None, parts))
@@ -34,7 +41,7 @@ def _states(tasks: list[Task]) -> str:
     lines = []
     for task in shown:
         took = timedelta(seconds=int(task.elapsed.total_seconds()))
-        notes = [f"{task.tries} tries"] * (task.tries > 1) + [f"after {took}"] * bool(took)
+        notes = ["stubbed"] * task.stubbed + [f"{task.tries} tries"] * (task.tries > 1) + [f"after {took}"] * bool(took)
         lines.append(f"  {task.name:{width}}  {task.state or 'not run':15} {', '.join(notes)}".rstrip())
     if len(tasks) > len(shown):
         lines.append(f"  and {len(tasks) - len(shown)} more")
@@ -43,8 +50,9 @@ def _states(tasks: list[Task]) -> str:
 
 def _failure(task: Task, root: Path) -> list[str]:
     error = format_error(task.error, root) if task.error else "It was marked as failed."
-    fields = [f"{name} = {_cut(repr(value))}" for name, value in task.rendered.items() if _is_set(value)]
-    log = [_cut(line) for line in without_tracebacks(task.log)[-_LOG_LINES:]]
+    fields = [f"{name} = {_cut(repr(value))}" for name, value in _fields(task)]
+    telling = [line for line in without_tracebacks(_FRAMES.sub("", task.log)) if not _CHATTER.match(line)]
+    log = list(map(_cut, telling[-_LOG_LINES:]))
     return [
         f"{task.name} ({task.operator}):\n{indent(error, '  ')}",
         "Rendered fields:\n" + indent("\n".join(fields), "  ") if fields else "",
@@ -52,8 +60,13 @@ def _failure(task: Task, root: Path) -> list[str]:
     ]
 
 
-def _is_set(value: object) -> bool:
-    return value is not None and not (isinstance(value, dict | list | tuple) and not value)
+def _fields(task: Task) -> Iterator[tuple[str, object]]:
+    """The rendered fields that are set, less the variables that Airflow adds to an environment."""
+    for name, value in task.rendered.items():
+        if isinstance(value, dict):
+            value = Masker(())({key: item for key, item in value.items() if not str(key).startswith("AIRFLOW_CTX_")})
+        if value is not None and not (isinstance(value, dict | list | tuple) and not value):
+            yield name, value
 
 
 def _cut(text: str) -> str:

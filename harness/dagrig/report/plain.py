@@ -31,6 +31,7 @@ class PlainTask(TypedDict):
     operator: str
     upstream: list[str]
     state: str
+    stubbed: bool
     tries: int
     elapsed: float
     error: str
@@ -124,6 +125,7 @@ def _plain_task(task: Task, mask: Masker) -> PlainTask:
         "operator": task.operator,
         "upstream": list(task.upstream),
         "state": task.state or "none",
+        "stubbed": task.stubbed,
         "tries": task.tries,
         "elapsed": task.elapsed.total_seconds(),
         "error": _cut(mask(f"{type(task.error).__name__}: {task.error}"), LONGEST_VALUE) if task.error else "",

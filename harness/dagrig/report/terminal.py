@@ -98,7 +98,7 @@ class Terminal:
 
 def _task_row(task: Task, run: Run) -> tuple[str, ...]:
     name = task.name if task.instances is None else f"{task.name} ×{len(task):,}"
-    state = task.state or "none"
+    state = "stubbed" if task.stubbed else task.state or "none"
     if not task.started or not task.tries:
         return name, state, "", "", ""
     started = duration(max((task.started - run.started).total_seconds(), 0))
