@@ -5,9 +5,9 @@ import pytest
 from dagrig.data.changes import change
 from dagrig.data.dataset import Dataset
 from dagrig.data.snapshot import Snapshot
-from dagrig.gate.datasets import partners
 from dagrig.gate.moments import Clocks, Span
 from dagrig.gate.noise import Noise
+from dagrig.gate.partners import partners
 
 VIRTUAL = datetime(2025, 1, 2, tzinfo=UTC).timestamp()
 REAL = datetime(2026, 6, 1, 12, 7, tzinfo=UTC).timestamp()

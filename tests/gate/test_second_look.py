@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 from datetime import UTC, datetime
-from itertools import count
+from itertools import count, cycle
 
 import pytest
 
@@ -32,14 +32,15 @@ def record(folder, value):
 
 @pytest.fixture
 def judge(tmp_path, monkeypatch):
-    """Takes what the base gives in its two runs, then what the candidate gives in its two."""
+    """Takes what the base gives in its runs, then what the candidate gives in as many."""
     monkeypatch.setattr(gate, "current", lambda project: Packages({}, {}, {}))
     monkeypatch.setattr(gate.Resolver, "move", lambda self, packages, asked: packages)
     monkeypatch.setattr(gate, "build", lambda *_: None)
     folders = (tmp_path / str(number) for number in count())
 
     def verdict(*values):
-        rounds = iter([values[0::2], values[1::2]])
+        half = len(values) // 2
+        rounds = cycle(zip(values[:half], values[half:], strict=True))
         monkeypatch.setattr(gate.Sides, "record", lambda *_: [record(next(folders), each) for each in next(rounds)])
         (project := next(folders)).mkdir()
         judging = gate.Gate(project, Accepted.read(project / "accepted.toml"), project, print, print)
@@ -54,6 +55,7 @@ def judge(tmp_path, monkeypatch):
     [
         pytest.param(UUIDS, id="random UUIDs"),
         pytest.param([f"rows=3 took={took}" for took in (0.12, 0.3, 9e-05, 1.5)], id="a duration"),
+        pytest.param(["0.06", "0.06", "0.09", "0.07", "0.08", "0.05"], id="a duration that comes twice by chance"),
         pytest.param(["rem4Wk_jMD2o", "KIBQVdkSiRfm", "-u7SHH_e-w1x", "Zk39dLq0-Pa_"], id="tokens"),
         pytest.param([UUIDS[0].replace("-", ""), "a" * 32, "b" * 32, "c" * 32], id="a hash that looks like a UUID"),
         pytest.param([f"2025-02-01 00:00:0{second}" for second in range(4)], id="now plus 30 days, in whole seconds"),

@@ -21,6 +21,8 @@ from dagrig.gate.sides import Sides
 from dagrig.gate.uv import Uv
 from dagrig.gate.verdict import Verdict
 
+_MOST_REPEATS = 3  # a rounded duration can come twice by chance
+
 
 class Gate:
     """Fills in `verdict` as it goes, so that what it has learnt outlives an error."""
@@ -71,17 +73,18 @@ class Gate:
         sides = Sides(self._folder, pytest_arguments, now, pages, self._progress)
         old, new = sides.record(pythons)
         examiner, examined = self._examine(old, new)
-        if doubtful := [test for test, each in examined.items() if each.in_doubt]:
-            self._say(f"Running {counted(len(doubtful), 'test')} again on both sides, to tell data from chance")
-            examiner.repeats = list(zip((old, new), sides.record(pythons, doubtful), strict=True))
-            examined |= examiner.examine_all(doubtful, new)
+        for _ in range(_MOST_REPEATS):
+            if doubtful := [test for test, each in examined.items() if each.in_doubt]:
+                self._say(f"Running {counted(len(doubtful), 'test')} again on both sides, to tell data from chance")
+                examiner.add_repeats(*sides.record(pythons, doubtful))
+                examined |= examiner.examine(doubtful)
         self._judge(examined)
 
         def attempt(step: bisecting.Step, tests: Collection[str]) -> tuple[Packages, set[str]]:
             self._say(f"Bisecting: trying {step.package} {step.version}")
             packages = resolver.move(base, step.asked)
             [recording] = sides.record({step.version: build(packages, uv, cache)}, tests)
-            found = examiner.examine_all(tests, recording).values()
+            found = examiner.examine(tests, recording).values()
             return packages, {each.difference.id for test in found for each in test.findings}
 
         if bisect and (sought := [each for cause in self.verdict.changes for each in cause.everything]):
@@ -103,8 +106,8 @@ class Gate:
         check_comparable(base, candidate)
         self._say("Comparing")
         self.recordings, self.verdict.now = {"base": base, "candidate": candidate}, base.now
-        examiner = Examiner(base, self._project, self._accepted.ignore)
-        return examiner, examiner.examine_all({**base.tests, **candidate.tests}, candidate)
+        examiner = Examiner(base, candidate, self._project, self._accepted.ignore)
+        return examiner, examiner.examine({**base.tests, **candidate.tests})
 
     def _judge(self, examined: Mapping[str, Examined]) -> None:
         self.verdict.comparison = Comparison.of(examined)

@@ -1,9 +1,9 @@
-"""Tells data from chance: a value that two runs both gave is data."""
+"""Tells data from chance: a value that several runs all gave is data."""
 
 import re
 import sqlite3
 from base64 import b64decode
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import cached_property, lru_cache
 
@@ -20,7 +20,7 @@ _DECIMAL = re.compile(r"\d+\.\d+(?:e-\d+)?")
 _UUID = re.compile(UUID, re.VERBOSE)
 _UUID_OR_MOMENT = re.compile(rf"{UUID} | (?<!\d)(?:{moments.PATTERN})", re.VERBOSE)
 
-Texts = Iterable[str]
+Texts = Iterable[str]  # all that one run left
 
 
 def canonical(match: re.Match[str]) -> str:
@@ -50,10 +50,10 @@ def roughly(word: str) -> str:
 
 
 class Recurring:
-    """What `find` finds in both halves of any pair. It is read on the first question, and kept on disk."""
+    """What `find` finds in every run of any group. It is read on the first question, and kept on disk."""
 
-    def __init__(self, find: Callable[[str], Iterable[str]], pairs: Iterable[tuple[Texts, Texts]]) -> None:
-        self._find, self._pairs = find, pairs
+    def __init__(self, find: Callable[[str], Iterable[str]], groups: Iterable[Sequence[Texts]]) -> None:
+        self._find, self._groups = find, groups
 
     def __contains__(self, value: object) -> bool:
         return self._database.execute("SELECT 1 FROM kept WHERE value = ?", [value]).fetchone() is not None
@@ -66,14 +66,14 @@ class Recurring:
     def _database(self) -> sqlite3.Connection:
         database = sqlite3.connect("")
         database.execute("CREATE TABLE kept (value PRIMARY KEY) WITHOUT ROWID")
-        for pair in self._pairs:
-            database.executemany("INSERT OR IGNORE INTO kept VALUES (?)", self._in_both(pair))
+        for group in self._groups:
+            database.executemany("INSERT OR IGNORE INTO kept VALUES (?)", self._in_all(group))
         return database
 
-    def _in_both(self, pair: tuple[Texts, Texts]) -> Iterator[tuple[str]]:
+    def _in_all(self, group: Sequence[Texts]) -> Iterator[tuple[str]]:
         with closing(sqlite3.connect("")) as database:
-            database.execute("CREATE TABLE found (half, value)")
-            for half, texts in enumerate(pair):
+            database.execute("CREATE TABLE found (run, value)")
+            for run, texts in enumerate(group):
                 values = (value for text in texts for value in self._find(text))
-                database.executemany(f"INSERT INTO found VALUES ({half}, ?)", zip(values))
-            yield from database.execute("SELECT value FROM found GROUP BY value HAVING min(half) < max(half)")
+                database.executemany(f"INSERT INTO found VALUES ({run}, ?)", zip(values))
+            yield from database.execute(f"SELECT value FROM found GROUP BY 1 HAVING count(DISTINCT run) = {len(group)}")

@@ -13,10 +13,10 @@ from dagrig.data.file_dataset import DIGEST
 from dagrig.data.snapshot import Snapshot, Stored
 from dagrig.data.visible import counted, parting
 from dagrig.gate.causes import Finding
-from dagrig.gate.datasets import partners
 from dagrig.gate.differences import Difference, Kind, fingerprint
 from dagrig.gate.moments import Clocks, Span
 from dagrig.gate.noise import Noise
+from dagrig.gate.partners import partners
 from dagrig.gate.recording import Data, Error, Recording, RunRecord, ScenarioRecord, TaskRecord, XCom
 from dagrig.report.masking import MASK, Masker, is_sensitive
 from dagrig.report.samples import readable

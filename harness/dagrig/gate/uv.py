@@ -8,7 +8,7 @@ from textwrap import indent
 from uv import find_uv_bin
 
 from dagrig.errors import DagrigError
-from dagrig.gate.index import uv_environment
+from dagrig.gate.index_settings import uv_environment
 from dagrig.report.masking import Masker
 
 
@@ -22,12 +22,11 @@ class Uv:
         self._project, self._folder = project, folder
         self.environment = uv_environment(folder)
 
-    def __call__(self, *arguments: str | Path, failure: str) -> str:
+    def __call__(self, *arguments: str | Path, failure: str) -> None:
         command = [find_uv_bin(), "--quiet", "--color=never", *arguments]
         done = subprocess.run(command, cwd=self._project, env=self.environment, capture_output=True, text=True)
         if done.returncode:
             raise CannotInstall(f"{failure} uv says:\n{indent(Masker(())(done.stderr.strip()[-3000:]), '  ')}")
-        return done.stdout
 
     def file(self, name: str, lines: Iterable[str]) -> Path:
         file = self._folder / f"{name}.txt"
