@@ -13,7 +13,7 @@ import pytest
 from airflow.models.taskinstance import TaskInstance
 from airflow.models.taskreschedule import TaskReschedule
 from airflow.utils.session import create_session
-from sqlalchemy import func, select, update
+from sqlalchemy import func, select
 
 from dagrig.results import Event, Task
 from dagrig.runner import sensors, versions
@@ -149,10 +149,10 @@ class Attempt:
 
     def _load(self, **changes: Any) -> Any:
         with create_session() as session:
-            if changes:
-                change = update(TaskInstance).filter_by(**self.where).values(**changes)
-                session.execute(change, execution_options={"synchronize_session": False})
-            return session.scalars(select(TaskInstance).filter_by(**self.where)).one()
+            ti = session.scalars(select(TaskInstance).filter_by(**self.where)).one()
+            for column, value in changes.items():
+                setattr(ti, column, value)
+            return ti
 
     def _reschedule_date(self, ti: Any) -> datetime:
         owner = {"ti_id": ti.id} if hasattr(TaskReschedule, "ti_id") else self.where

@@ -21,22 +21,28 @@ _SHAPE_THE_SCHEMA = ("apache-airflow", "apache-airflow-core", "apache-airflow-pr
 class Database:
     def __init__(self, file: Path) -> None:
         self._file = file
-        self._empty = _migrated()
-
-    def reset(self) -> None:
-        self._write(self._empty)
+        file.write_bytes(_migrated())
+        self.reset = self.checkpoint()
 
     def checkpoint(self) -> Callable[[], None]:
         with closing(sqlite3.connect(self._file)) as live:
-            image = _image_of(live)
-        return lambda: self._write(image)
+            rows = {table: live.execute(f"SELECT * FROM {table}").fetchall() for table in _tables(live)}
+        return lambda: self._restore(rows)
 
-    def _write(self, image: bytes) -> None:
-        # Through SQLite, so that Airflow's open connections see the change.
-        with closing(sqlite3.connect(":memory:")) as source, closing(sqlite3.connect(self._file)) as live:
-            source.deserialize(image)
+    def _restore(self, saved: dict[str, list[tuple[object, ...]]]) -> None:
+        """Row by row: a copy of the whole file would make Airflow's connections prepare every statement again."""
+        with closing(sqlite3.connect(self._file)) as live, live:
             live.execute("PRAGMA synchronous = OFF")
-            source.backup(live)
+            for table in _tables(live):
+                live.execute(f"DELETE FROM {table}" if table in saved else f"DROP TABLE {table}")
+                if rows := saved.get(table):
+                    live.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)
+
+
+def _tables(connection: sqlite3.Connection) -> list[str]:
+    """Quoted. SQLite's own counters come last, since filling a table moves them."""
+    listing = "FROM sqlite_master WHERE type = 'table' ORDER BY name = 'sqlite_sequence'"
+    return [name for (name,) in connection.execute(f"""SELECT printf('"%w"', name) {listing}""")]
 
 
 def _migrated() -> bytes:
@@ -76,9 +82,4 @@ def _migrate(scratch: Path) -> bytes:
             ending = "\n".join(result.stderr.splitlines()[-15:])
             raise DagrigError(f"This Airflow cannot set up its own database. Run `dagrig doctor`.\n{ending}")
         with closing(sqlite3.connect(file)) as connection:
-            return _image_of(connection)
-
-
-def _image_of(connection: sqlite3.Connection) -> bytes:
-    image = connection.serialize()
-    return image[:18] + b"\1\1" + image[20:]  # SQLite cannot load an image that is marked as using a write-ahead log
+            return connection.serialize()

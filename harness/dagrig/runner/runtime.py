@@ -31,7 +31,6 @@ class Runtime:
         sandbox_module.install()
         clock_functions.install_for_libraries()
         self.database = Database(home.database)
-        self.database.reset()
         self.output = Output(home.folder / "output.log")
         self.speed_ups: list[str] = []
         with nullcontext() if home.settings.stock else garbage.left_alone():
