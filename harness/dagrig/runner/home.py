@@ -26,8 +26,6 @@ class Home:
         self.empty_folder = folder / "empty"
         self.database = folder / "airflow.db"
         self.database_url = f"sqlite:///{self.database}"
-        plugins = settings.root / "plugins"
-        self.plugins = plugins if plugins.is_dir() else settings.dags / "plugins"
         self._environment = self._make_environment()
         self._users_own: dict[str, str] | None = None
 
@@ -39,9 +37,10 @@ class Home:
             self.empty_folder.mkdir(parents=True)
             for name in ("airflow.cfg", "webserver_config.py"):
                 (self.folder / name).touch()
-            root = self.settings.root
-            importable = map(str, (self.settings.dags, self.plugins, root / "include", root))
-            sys.path += [path for path in importable if path not in sys.path]
+            settings = self.settings
+            for folder in settings.dags, settings.plugins, settings.include, settings.dags.parent, settings.root:
+                if str(folder) not in sys.path:
+                    sys.path.append(str(folder))
         os.environ.update(self._environment)
 
     def expose_variables(self) -> None:
@@ -73,7 +72,7 @@ class Home:
         }
         if taken := [option for option in self.settings.airflow if option.lower() in fixed]:
             raise DagrigError(f'[tool.dagrig.airflow] "{taken[0]}" is set by dagrig, to keep tests private. Remove it.')
-        options = _DEFAULTS | {"core.plugins_folder": str(self.plugins)} | dict(self.settings.airflow)
+        options = _DEFAULTS | {"core.plugins_folder": str(self.settings.plugins)} | dict(self.settings.airflow)
         return {
             **variables_for(options),
             **self.settings.env,
