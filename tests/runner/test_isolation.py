@@ -171,3 +171,12 @@ def test_each_try_starts_as_if_just_imported(project):
     )
 
     project.pytest().assert_outcomes(passed=4)
+
+
+def test_a_task_that_ends_its_process_fails_alone(rig):
+    with DAG("exiting", start_date=START, schedule=None) as dag:
+        task(lambda: os._exit(3), task_id="exit", retries=1)()
+
+    ended = rig.run(dag, expect="failed").tasks["exit"]
+
+    assert ended.tries == 2

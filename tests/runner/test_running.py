@@ -280,6 +280,34 @@ def test_an_asset_consumer_runs_directly(rig):
     assert rig.run(dag).state == "success"
 
 
+def test_an_asset_consumer_gets_the_events_since_its_last_run(rig):
+    feed, other = Asset("file:///feed.csv"), Asset("file:///other.csv")
+    with DAG("producer", start_date=START, schedule="@daily") as producer:
+
+        @task(outlets=[feed, other])
+        def produce(ds=None, outlet_events=None):
+            outlet_events[feed].extra = {"day": ds}
+
+        produce()
+    with DAG("consumer", start_date=START, schedule=[feed]) as consumer:
+
+        @task(inlets=[feed])
+        def days(**context):
+            news = context["triggering_asset_events" if AIRFLOW_3 else "triggering_dataset_events"]
+            return [
+                sorted(event.extra["day"] for events in news.values() for event in events),
+                len(context["inlet_events"][feed]),
+            ]
+
+        days()
+
+    rig.run(producer, logical_date="2025-01-01")
+    rig.run(producer, logical_date="2025-01-02")
+    assert rig.run(consumer, logical_date="2025-01-03").tasks["days"].xcom == [["2025-01-01", "2025-01-02"], 2]
+    rig.run(producer, logical_date="2025-01-03")
+    assert rig.run(consumer, logical_date="2025-01-04").tasks["days"].xcom == [["2025-01-03"], 3]
+
+
 @pytest.mark.parametrize(
     "options", [{}, {"wait_for_completion": True}, {"wait_for_completion": True, "deferrable": True}]
 )

@@ -18,7 +18,7 @@ from dagrig.runner.clients import Clients
 from dagrig.runner.dags import Dags, prepare
 from dagrig.runner.dates import DateLike, Dates, dates_for, outside_its_dates, runs_on
 from dagrig.runner.hints import hints_for
-from dagrig.runner.isolation import Process
+from dagrig.runner.isolation import Process, exits_contained
 from dagrig.runner.modules import ProjectModules
 from dagrig.runner.runtime import Runtime
 from dagrig.runner.simulation import Simulation
@@ -178,6 +178,7 @@ class Deployment:
             self._runtime.output.capturing(),
             self._sandbox.inside(),
             self._modules.noting(),
+            exits_contained(),
             warnings.catch_warnings(),
         ):
             warnings.simplefilter("always")  # pytest's -W error must not change what a task does

@@ -1,6 +1,8 @@
 """In production each task has a process. Here they share one, so each keeps its process-wide state to itself."""
 
+import os
 import signal
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
@@ -73,6 +75,17 @@ class Process:
         self._modules.keep_only(self._shared)
         self._restore()
         self.stay_terminable()
+
+
+@contextmanager
+def exits_contained() -> Iterator[None]:
+    """`os._exit` in DAG code would end pytest, with whatever status it was given. It is real only in a fork."""
+    real, ours = os._exit, os.getpid()
+    os._exit = lambda status: sys.exit(status) if os.getpid() == ours else real(status)
+    try:
+        yield
+    finally:
+        os._exit = real
 
 
 @contextmanager

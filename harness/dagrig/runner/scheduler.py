@@ -16,6 +16,7 @@ from sqlalchemy import select
 from dagrig.errors import DagrigError, Hang
 from dagrig.results import Event, Run, Task, Tasks
 from dagrig.runner import versions
+from dagrig.runner.assets import consume_events
 from dagrig.runner.attempt import Attempt
 from dagrig.runner.dates import Dates
 from dagrig.runner.internals import AIRFLOW_2, RELEASE, patch
@@ -134,10 +135,13 @@ class Scheduler:
         run_id = dag.timetable.generate_run_id(logical_date=dates.logical, run_after=dates.start, **kind)
         by_hand = {"external_trigger": run_type is DagRunType.MANUAL} if AIRFLOW_2 else {}
         try:
-            return create(dag, **fields | kind | by_hand | {"run_id": run_id, "start_date": self._began})
+            dag_run = create(dag, **fields | kind | by_hand | {"run_id": run_id, "start_date": self._began})
         except versions.ParamValidationError as error:
             cause = str(error).splitlines()[0]
             raise DagrigError(f"Airflow refuses to start {dag.dag_id!r}. {cause}. Correct it in conf=.") from None
+        if not dates.is_scheduled:
+            consume_events(dag, dag_run, fields["session"])
+        return dag_run
 
     def _queue(self, ti: Any) -> None:
         key = _key(ti)

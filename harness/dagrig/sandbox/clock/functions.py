@@ -8,7 +8,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
 from threading import Condition, Thread
 from typing import TYPE_CHECKING, Any
@@ -85,6 +85,11 @@ def follow(clock: "Clock") -> Iterator[None]:
             yield
         finally:
             _clock = None
+
+
+def off_the_clock() -> AbstractContextManager[None]:
+    """`Clock.paused`, for code that has no clock at hand."""
+    return _clock.paused() if _clock else nullcontext()
 
 
 @contextmanager
