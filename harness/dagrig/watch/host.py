@@ -1,7 +1,6 @@
 """The process that keeps Airflow imported and the servers up. It runs none of the project's code: its forks do."""
 
 import gc
-import os
 import sys
 import warnings
 from collections.abc import Generator, Sequence
@@ -20,7 +19,7 @@ from dagrig.session import Session
 from dagrig.watch.fork import Fork, await_stop
 from dagrig.watch.messages import Outcome
 from dagrig.watch.round import play
-from dagrig.watch.tracer import INSTALLED
+from dagrig.watch.tracer import INSTALLED, module_files
 
 
 def serve(supervisor: Connection, args: Sequence[str]) -> None:
@@ -33,7 +32,7 @@ def serve(supervisor: Connection, args: Sequence[str]) -> None:
         session.warm_up()
         while True:
             session.pool.wait()
-            preloaded = _project_modules(settings)
+            preloaded = _project_modules()
             gc.freeze()  # or each fork's collector would copy every page of the heap
             with Fork(lambda: play(session, args, supervisor), clean_up=session.pool.close) as fork:
                 outcome = fork.result()
@@ -54,13 +53,9 @@ def _catch_up(session: Session, outcome: Outcome) -> None:
                 import_module(name)
 
 
-def _project_modules(settings: Settings) -> set[Path]:
-    files = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-    return {
-        Path(file)
-        for file in files
-        if isinstance(file, str) and file.startswith(f"{settings.root}{os.sep}") and not file.startswith(INSTALLED)
-    }
+def _project_modules() -> set[Path]:
+    """Those that are not installed, and so may be edited."""
+    return {Path(file) for file in module_files().values() if not file.startswith(INSTALLED)}
 
 
 def _settings(args: Sequence[str]) -> Settings | None:

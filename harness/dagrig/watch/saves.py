@@ -1,4 +1,4 @@
-"""Tells which of a project's files were saved, added or removed."""
+"""Tells which files were saved, added or removed."""
 
 import os
 import stat
@@ -8,6 +8,7 @@ from fnmatch import fnmatch
 from glob import escape
 from importlib.util import cache_from_source
 from pathlib import Path
+from typing import NamedTuple
 
 import watchfiles
 
@@ -17,10 +18,17 @@ _HIDDEN_INPUTS = (".airflowignore", ".env", ".pytest.ini", ".pytest.toml")
 _QUIET_MS = 15  # an editor's save is several events; it is over after this long without one
 
 
+class _Version(NamedTuple):
+    touched: int  # the inode's time, which no editor can keep as it was
+    size: int
+    inode: int
+
+
 class Saves:
+    """Watches folders, less their noise, and any other file that it is told to follow."""
+
     def __init__(self, folders: Collection[Path]) -> None:
         self.folders = folders
-        self._changed: dict[Path, bool] = {}  # and whether each came or went
         self._events = watchfiles.watch(
             *folders,
             watch_filter=None,
@@ -33,54 +41,87 @@ class Saves:
         next(self._events)  # watching starts here
         self._own_output = {(status.st_dev, status.st_ino) for status in map(os.fstat, (1, 2))}
         self._known = {file: version for folder in folders for file, version in self._versions(folder)}
+        self._before: dict[Path, _Version | None] = {}  # as of the last `wait`, for the files that differ now
+        self._followed: set[Path] = set()
+
+    def follow(self, files: Iterable[Path], since: int) -> set[Path]:
+        """Watch these too, though they look like noise, lie outside the folders, or are behind a link.
+
+        Returns those that it does not, as they changed after `since`: a program of the tests may be writing them.
+        """
+        unsteady = set()
+        for file in set(files) - self._followed:
+            if file in self._known:
+                if file.resolve() != file:
+                    self._followed.add(file)
+            elif (version := self._version(file)) and version.touched < since:
+                self._followed.add(file)
+                self._known[file] = version
+            elif version:
+                unsteady.add(file)
+        return unsteady
 
     def overlook(self, files: Iterable[Path]) -> None:
         """What was written to these files until now is no save."""
-        for file in filter(self._matters, files):
-            self._changed.pop(file, None)
-            self._known.pop(file, None)
-            self._known.update(self._versions(file))
+        for file in files:
+            if file in self._followed or self._matters(file):
+                self._update(file)
+                self._before.pop(file, None)
 
     def so_far(self) -> set[Path]:
         """The files that have changed since the last `wait`."""
-        for path in {Path(name) for _, name in next(self._events)}:
-            now = dict(self._versions(path)) if self._matters(path) else {}
-            before = {path} if path in now else {file for file in self._known if file.is_relative_to(path)}
-            for file in before | now.keys():
-                old, new = self._known.pop(file, None), now.get(file)
-                if new:
-                    self._known[file] = new
-                if old != new:
-                    self._changed[file] = self._changed.get(file) or not (old and new)
-        return set(self._changed)
+        for path in filter(self._matters, {Path(name) for _, name in next(self._events)}):
+            now = dict(self._versions(path))
+            gone = [] if path in now else [file for file in self._known if file.is_relative_to(path)]
+            for file in (*now, *gone):
+                self._update(file)
+        for file in self._followed:
+            self._update(file)
+        return set(self._before)
 
     def wait(self) -> tuple[set[Path], bool]:
         """The files that changed, and whether any of them came or went."""
         while not self.so_far():
             pass
-        changed, self._changed = self._changed, {}
-        return set(changed), any(changed.values())
+        before, self._before = self._before, {}
+        return set(before), not all(version and file in self._known for file, version in before.items())
+
+    def _update(self, file: Path) -> None:
+        before = self._before.pop(file) if file in self._before else self._known.get(file)
+        if now := self._version(file):
+            self._known[file] = now
+        else:
+            self._known.pop(file, None)
+        if now != before:
+            self._before[file] = before
 
     def _matters(self, path: Path) -> bool:
-        steps = (step for step in (path, *path.parents) if any(folder in step.parents for folder in self.folders))
-        return not any(map(self._is_noise, steps))
+        steps = [step for step in (path, *path.parents) if any(folder in step.parents for folder in self.folders)]
+        return bool(steps) and not any(map(self._is_noise, steps))
 
     def _is_noise(self, path: Path) -> bool:
         if path.name.startswith("."):
             return path.name not in _HIDDEN_INPUTS or path.is_dir()
-        if path.name == "logs" and path.parent in self.folders:  # a real Airflow's
+        if path.name == "logs" and (path.parent in self.folders or path.with_name("dags").is_dir()):  # a real Airflow's
             return True
-        return any(fnmatch(path.name, pattern) for pattern in (*_NOISE, *_TEMPORARY)) or (path / "pyvenv.cfg").exists()
+        is_venv = os.path.exists(path / "pyvenv.cfg")  # noqa: PTH110 - pathlib raises in a folder that is closed to us
+        return is_venv or any(fnmatch(path.name, pattern) for pattern in (*_NOISE, *_TEMPORARY))
 
-    def _versions(self, path: Path) -> Iterator[tuple[Path, tuple[int, ...]]]:
-        with suppress(OSError):
-            status = path.stat()
-            if stat.S_ISDIR(status.st_mode) and not path.is_symlink():
+    def _versions(self, path: Path) -> Iterator[tuple[Path, _Version]]:
+        if version := self._version(path):
+            yield path, version
+        elif not path.is_symlink():
+            with suppress(OSError):
                 for child in path.iterdir():
                     if not self._is_noise(child):
                         yield from self._versions(child)
-            elif stat.S_ISREG(status.st_mode) and (status.st_dev, status.st_ino) not in self._own_output:
-                yield path, (status.st_mtime_ns, status.st_size, status.st_ino)
+
+    def _version(self, file: Path) -> _Version | None:
+        with suppress(OSError):
+            status = file.stat()
+            if stat.S_ISREG(status.st_mode) and (status.st_dev, status.st_ino) not in self._own_output:
+                return _Version(status.st_ctime_ns, status.st_size, status.st_ino)
+        return None
 
 
 def forget_bytecode(files: Iterable[Path]) -> None:

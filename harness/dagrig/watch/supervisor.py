@@ -40,7 +40,7 @@ class _Host:
         with suppress(EOFError, OSError):
             self._pipe.send(order)
             told: set[Path] = set()
-            while not self._pipe.poll(0.5):
+            while not self._pipe.poll(0.2):
                 for file in list(saves.so_far() - told)[: _MOST_TOLD - len(told)]:
                     self._pipe.send(file)  # only the round can tell a save from what its tests wrote
                     told.add(file)
@@ -67,23 +67,26 @@ def watch(folder: Path, args: Sequence[str]) -> None:
         saves = Saves(_folders(settings))
         terminal.say(("Importing Airflow, then running every test. Ctrl-C stops.", "dim"))
         for number in count(1):
-            started = time.monotonic()
+            started = time.time_ns()
             outcome = host.play(ledger.order(), saves)
             if not outcome:
                 terminal.say()  # it may have died in the middle of a line
-            terminal.say(
-                f"dagrig watch: round {number}: ", _verdict(outcome, ledger), f" in {time.monotonic() - started:.2f}s"
-            )
+            verdict, seconds = _verdict(outcome, ledger), (time.time_ns() - started) / 1e9
             if outcome:
                 ledger.record(outcome)
                 saves.overlook(outcome.written)
+                ledger.forget(saves.follow({*outcome.users, *outcome.preloaded} - outcome.written, since=started))
+            terminal.say(f"dagrig watch: round {number}: ", verdict, f" in {seconds:.2f}s")
 
             changed, came_or_went = saves.wait()
             terminal.say((f"\nChanged: {_names(changed)}", "bold"))
             forget_bytecode(changed)
-            restart = not outcome or any(file.name in _SETTINGS_FILES or file in outcome.preloaded for file in changed)
-            ledger.forget(changed, came_or_went or restart)
-            if restart or (outcome and outcome.lost_a_server):
+            outdated = not outcome or any(file.name in _SETTINGS_FILES or file in outcome.preloaded for file in changed)
+            if outdated or came_or_went:  # a file may have been looked for, and not opened
+                ledger.forget_all()
+            else:
+                ledger.forget(changed)
+            if outdated or (outcome and outcome.lost_a_server):
                 host.stop()
                 host = _Host(args)
                 with suppress(DagrigError):  # the host reports it
@@ -107,7 +110,7 @@ def _verdict(outcome: Outcome | None, ledger: Ledger) -> tuple[str, str]:
     if not outcome or outcome.exit_code not in _CAME_THROUGH:
         return "stopped by an error", "bold red"
     counts = Counter(outcome.results.values())
-    counts["unaffected"] = len(ledger.passing() - outcome.results.keys())
+    counts["unaffected"] = len(ledger.passing)
     text = ", ".join(f"{counts[name]} {name}" for name in ("failed", "passed", "skipped", "unaffected") if counts[name])
     return text or "no tests", "bold red" if counts["failed"] else "bold green"
 

@@ -1,74 +1,97 @@
-"""Sees which of the project's files are read, run and written, through Python's audit events."""
+"""Sees which files are read, run and written, and by whom, through Python's audit events."""
 
 import linecache
 import os
 import sys
 import sysconfig
 import threading
-from collections.abc import Collection
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from traceback import walk_stack
-from types import CodeType
 from typing import Any
 
 import dagrig
-from dagrig.watch.messages import Outcome
+from dagrig.cache import cache_folder
+from dagrig.watch.messages import ANY_FILE, EVERY_TEST, Outcome, User
 
-_OURS = os.path.dirname(dagrig.__file__) + os.sep  # noqa: PTH120
-INSTALLED = (_OURS, *{sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")})
-_RUNNER = f"{_OURS}runner{os.sep}"
-_ONLY_LOOKING = (f"{_RUNNER}sources.py", linecache.__file__)  # for a DAG's id, and for the lines of a traceback
-_ON_THEIR_OWN_ACCOUNT = ("<frozen importlib", f"{_OURS}rig.py", _RUNNER)
+_OURS = f"{Path(dagrig.__file__).parent}/"
+INSTALLED = (_OURS, *{f"{sysconfig.get_path(name)}/" for name in ("stdlib", "purelib", "platlib")})
+_IMPORTER = "<frozen importlib"
+_RUNNER = (f"{_OURS}runner/", f"{_OURS}rig.py")  # which reads DAG files and templates afresh for each test
+_ONLY_LOOKING = (f"{_OURS}runner/sources.py", linecache.__file__)  # for a DAG's id, and for the lines of a traceback
+_SCRATCH = ("/dagrig-", "/pytest-of-", "/.pytest_cache/", "/.hypothesis/", "/__pycache__/", "/site-packages/")
 _STARTS_A_PROGRAM = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "os.forkpty"}
 
 
 class Tracer:
-    def __init__(self, folders: Collection[Path], outcome: Outcome) -> None:
-        self.node = ""  # what is being run or collected
-        self._folders = tuple(f"{folder}{os.sep}" for folder in folders)
+    def __init__(self, root: Path, outcome: Outcome) -> None:
+        self.user: User = EVERY_TEST  # the test that is running, or the file that is being collected
+        self._root = f"{root}/"
+        self._not_inputs = ("<", "/proc/", "/sys/", "/dev/", f"{cache_folder()}/", *INSTALLED)
         self._outcome = outcome
         sys.addaudithook(self._hear)
 
+    @contextmanager
+    def attributing_to(self, user: User) -> Iterator[None]:
+        outer, self.user = self.user, user
+        try:
+            yield
+        finally:
+            self.user = outer
+
     def _hear(self, event: str, args: tuple[Any, ...]) -> None:
-        if event == "open":
-            if isinstance(args[0], str | bytes | os.PathLike) and (file := self._in_project(args[0])):
-                self._opened(file, writing=bool(args[2] & (os.O_WRONLY | os.O_RDWR)))
-        elif event == "exec":
-            if file := self._in_project(getattr(args[0], "co_filename", "<")):
-                trace = self._outcome.traces[self.node]
-                is_dag_file = sys._getframe(1).f_code.co_filename.startswith(_RUNNER)
-                (trace.entered if is_dag_file else trace.executed).add(file)
-        elif event == "os.rename":
-            if file := self._in_project(args[1]):
+        if event == "open" and (file := self._input(args[0])):
+            if args[2] & (os.O_WRONLY | os.O_RDWR):
                 self._outcome.written.add(file)
-        elif event in _STARTS_A_PROGRAM and not threading.current_thread().name.startswith("dagrig-"):
-            self._outcome.traces[self.node].opaque = True
-
-    def _opened(self, file: Path, writing: bool) -> None:
-        if writing:
+            else:
+                self._read(file)
+        elif event == "os.rename" and (file := self._input(args[1])):
             self._outcome.written.add(file)
-            return
-        if file.parent.name == "__pycache__":
-            file = file.parent.with_name(f"{file.name.partition('.')[0]}.py")
-        reader = self._reader()
-        if reader and reader.co_filename in _ONLY_LOOKING:
-            return
-        self._outcome.traces[self.node].read.add(file)
-        # The project's code may keep what it read for later tests, unless it is a test's own body.
-        if reader and (module := self._in_project(reader.co_filename)) and not reader.co_name.startswith("test"):
-            self._outcome.kept[module].add(file)
+        elif event == "exec" and (file := self._input(getattr(args[0], "co_filename", None))):
+            self._executed(file)
+        elif event in _STARTS_A_PROGRAM and not threading.current_thread().name.startswith("dagrig-"):
+            caller = self._caller()
+            if self._input(caller) or (self.user != EVERY_TEST and not caller.startswith(_IMPORTER)):
+                self._note(ANY_FILE, caller)
 
-    def _reader(self) -> CodeType | None:
-        """The innermost code on the stack that is more than a library doing as it is told."""
-        for frame, _ in walk_stack(sys._getframe()):
-            name = frame.f_code.co_filename
-            if name.startswith(_ON_THEIR_OWN_ACCOUNT) or name in _ONLY_LOOKING or self._in_project(name):
-                return frame.f_code
-        return None
+    def _read(self, file: Path) -> None:
+        if (caller := self._caller()) not in _ONLY_LOOKING:
+            self._note(file, caller)
 
-    def _in_project(self, name: Any) -> Path | None:
-        name = os.fsdecode(name)
-        if name.startswith(("<", *INSTALLED)):
+    def _executed(self, file: Path) -> None:
+        loader = _innermost(lambda name: name != __file__ and not name.startswith(_IMPORTER))
+        self._note(file, loader)
+        if not (self._input(loader) or loader.startswith(_RUNNER) or file == self.user):
+            self._outcome.users[file].add(EVERY_TEST)  # a library loaded it, and will not do so again
+
+    def _note(self, file: Path, caller: str) -> None:
+        """The project's code may keep for later tests what it gets in this one."""
+        self._outcome.users[file].add(self.user)
+        if module := self._input(caller):
+            self._outcome.users[file].add(module)
+
+    def _caller(self) -> str:
+        """The innermost file on the stack that is more than a library doing as it is told."""
+        return _innermost(lambda name: name.startswith((_IMPORTER, *_RUNNER, *_ONLY_LOOKING)) or self._input(name))
+
+    def _input(self, name: Any) -> Path | None:
+        """The file, if it is one that a person might edit."""
+        if not isinstance(name, str | bytes | os.PathLike) or not (name := os.fsdecode(name)):
+            return None
+        if name.startswith(self._not_inputs):
             return None
         name = os.path.abspath(name)  # noqa: PTH100 - pathlib is slower, and this runs for every file opened
-        return Path(name) if name.startswith(self._folders) else None
+        below = "/" + name.removeprefix(self._root)  # the project itself may lie in any folder
+        return None if any(part in below for part in _SCRATCH) else Path(name)
+
+
+def _innermost(wanted: Callable[[str], object]) -> str:
+    files = (frame.f_code.co_filename for frame, _ in walk_stack(sys._getframe()))
+    return next(filter(wanted, files), "")
+
+
+def module_files() -> dict[str, str]:
+    """By the name of each imported module that has one."""
+    files = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
+    return {name: file for name, file in files.items() if isinstance(file, str)}
