@@ -3,20 +3,14 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from dagrig.backends.janitor import sweep
-from dagrig.cache import cache_folder
 from dagrig.config import Settings, find_settings
-from dagrig.data.visible import counted
 from dagrig.doctor.finding import Finding
+from dagrig.doctor.leftovers import check_cache, check_leftovers
 from dagrig.doctor.packages import check_bytecode, check_versions, installed
 from dagrig.doctor.servers import check_docker, check_servers
 from dagrig.errors import DagrigError
 from dagrig.sandbox.layout import configured
 from dagrig.session import Session
-from dagrig.workspace import Workspace, remove
-
-# By name, since DAGRIG_CACHE may be a folder that holds other things too.
-_CACHES = ("airflow", "environments", "servers", "templates")
 
 
 def examine(folder: Path, clean: bool, clear_cache: bool) -> Iterator[Finding]:
@@ -29,10 +23,10 @@ def examine(folder: Path, clean: bool, clear_cache: bool) -> Iterator[Finding]:
         settings = found or settings
     except DagrigError as error:
         yield Finding("FAIL", str(error))
-    yield _check_leftovers(clean or clear_cache)
+    yield check_leftovers(clean or clear_cache)
     yield check_docker(settings)
     try:
-        yield _check_cache(clear_cache)
+        yield check_cache(clear_cache)
         if not clear_cache:  # these would begin to fill it again
             with Session(settings) as session:
                 yield from check_servers(session)
@@ -49,35 +43,6 @@ def _check_settings(settings: Settings | None) -> Finding:
         return Finding("FAIL", f"The DAG folder {settings.dags} does not exist.", remedy)
     configured(settings)
     return Finding("ok", f"Settings in {settings.root / 'pyproject.toml'}, on the {settings.backend} backend")
-
-
-def _check_leftovers(clean: bool) -> Finding:
-    removed = sweep() if clean else []
-    left = []
-    for workspace in Workspace.abandoned():
-        left.append(str(workspace.path))
-        workspace.let_go()
-    if left and clean:
-        return Finding("FAIL", f"Could not remove {', '.join(left)}.", "If they have containers, start Docker first.")
-    if left:
-        return Finding("note", f"Runs that were killed left {', '.join(left)}.", "Run: dagrig doctor --clean")
-    return Finding(
-        "ok", f"Removed {', '.join(map(str, removed))}" if removed else "Nothing left behind by earlier runs"
-    )
-
-
-def _check_cache(clear: bool) -> Finding:
-    cache = cache_folder()
-    # The gate's environments are counted, not measured: each has tens of thousands of files, mostly shared with uv.
-    files = (file for name in _CACHES if name != "environments" for file in (cache / name).rglob("*"))
-    held = f"{sum(file.lstat().st_size for file in files) / 1e6:,.0f} MB"
-    if environments := [each for each in cache.glob("environments/*") if each.is_dir()]:
-        held += f" and {counted(len(environments), 'gate environment')}"
-    if not clear:
-        return Finding("ok", f"Cache in {cache}: {held}")
-    for name in _CACHES:
-        remove(cache / name)
-    return Finding("ok", f"Cleared {held} from the cache in {cache}")
 
 
 def _check_airflow(session: Session) -> Finding:
