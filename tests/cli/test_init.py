@@ -3,26 +3,27 @@ import tomllib
 import pytest
 
 from dagrig.adopt.layout import Layout
-from dagrig.adopt.plan import make_plan, public_env
+from dagrig.adopt.project import make_plan
 from dagrig.adopt.pyproject import Pyproject
-from dagrig.adopt.starter import write_starters
-from dagrig.adopt.survey import read_source
+from dagrig.adopt.source import Source
+from dagrig.adopt.starter import starter, write_tests
 from dagrig.config import Settings
+from dagrig.errors import DagrigError
 
 
 @pytest.fixture
 def read(project):
     """What init makes of some files from their source alone."""
 
-    def findings_and_plan(files):
+    def clues_and_plan(files):
         project.write(files)
-        layout = Layout.read(project.path)
-        findings = read_source(project.path, layout.dags_folder(), public_env(layout))
-        plan = make_plan(findings, layout, layout.dags_folder())
+        layout = Layout(project.path)
+        clues = Source(Settings.from_table(project.path, {"dags": str(layout.dags)}), layout.env).clues
+        plan = make_plan(clues, layout)
         Settings.from_table(project.path, plan.table)
-        return findings, plan
+        return clues, plan
 
-    return findings_and_plan
+    return clues_and_plan
 
 
 def test_connections_are_found_wherever_they_are_named(read):
@@ -51,6 +52,8 @@ def test_connections_are_found_wherever_they_are_named(read):
                     conn_id = ARCHIVE
                     Documents(conn_id=conn_id)
                     HttpHook("GET", "rates")
+                    SFTPHook(ftp_conn_id="outbox")
+                    return "{{ conn.prices.extra_dejson.api_key }}"
             """,
             "plugins/by_hand.py": """
                 import pymongo
@@ -65,7 +68,8 @@ def test_connections_are_found_wherever_they_are_named(read):
             "events": "mongo",
             "partner": "sftp",
             "pg_audit": "postgres",
-            "prices": "http",
+            "prices": {"service": "http", "extra": {"api_key": "TODO"}},
+            "outbox": "sftp",
             "rates": "http",
             "reports": "postgres",
             "warehouse": "postgres",
@@ -75,6 +79,7 @@ def test_connections_are_found_wherever_they_are_named(read):
     assert "dags/a.py:15: connection 'lake' is for s3" in questions
     assert "'mystery' is of an unknown kind" in questions
     assert "'reports' was taken to be postgres" in questions
+    assert "'outbox' shares a server with 'partner'" in questions
     assert "dags/a.py:17: a connection id is computed" in questions
 
 
@@ -180,7 +185,7 @@ def test_a_compose_project_gives_its_folders_kinds_and_values_but_no_secret(read
         "airflow": {"core.default_timezone": "Asia/Seoul"},
     }
     asked = {setting[1] for setting in plan.questions.values()}
-    assert asked == {"bucket", "limits", "debug", "optional", "API_TOKEN", "HOOK"}
+    assert asked == {"bucket", "limits", "API_TOKEN", "HOOK"}
 
 
 def test_an_astro_project_gives_its_connections_and_variables(read):
@@ -221,15 +226,9 @@ def test_the_rest_of_pyproject_stays_as_it_is_and_settings_are_only_added(projec
     assert file.read_bytes().startswith(edited)
 
 
-def test_starter_tests_never_overwrite_or_clash(project, read):
-    findings, _ = read(
-        {
-            "dags/a.py": 'from airflow import DAG\nDAG("a-b"), DAG("a.b"), DAG("mine"), DAG(dag_id="deep")',
-            "tests/test_mine.py": "# mine",
-            "tests/unit/test_deep.py": "",
-        }
-    )
-    files = write_starters(findings, project.path / "tests", "schema.sql")
+def test_starter_tests_never_overwrite_or_clash(project):
+    project.write({"tests/test_mine.py": "# mine", "tests/unit/test_deep.py": ""})
+    files = write_tests({dag_id: ["pass"] for dag_id in ("a-b", "a.b", "mine", "deep")}, project.path / "tests")
     assert {file.name: written for file, written in files.items()} == {
         "test_a_b.py": True,
         "test_a_b_dag.py": True,
@@ -239,18 +238,98 @@ def test_starter_tests_never_overwrite_or_clash(project, read):
     assert (project.path / "tests/test_mine.py").read_text() == "# mine"
 
 
-def test_a_starter_names_the_projects_own_schema_and_each_server_that_its_dag_uses(project, read):
-    findings, _ = read(
+def test_a_starter_suggests_each_input_where_its_dag_will_look_for_it(project, read):
+    clues, plan = read(
         {
-            "dags/a.py": 'from airflow import DAG\nDAG("a"), PostgresHook("warehouse"), MongoHook("crm")',
-            "dags/task.sql": "CREATE TABLE made_by_a_task ()",
+            "dags/a.py": """
+                create_engine("postgresql://db/sales"), MongoHook("crm")
+                HttpOperator(endpoint="v1/{{ ds }}"), SFTPSensor(path="/in", file_pattern="*.csv")
+                SFTPOperator(remote_filepath="/out/a.csv", operation="put"), FileSensor(filepath="/tmp/a")
+            """,
+            "dags/task.sql": "CREATE TABLE made_by_a_task (); INSERT INTO t SELECT 1",
             "adhoc.sql": "SELECT 1",
             "db/init/tables.sql": "create table t ()",
         }
     )
-    schema = Layout.read(project.path).schema_file(project.path / "dags")
-    [file] = write_starters(findings, project.path / "tests", schema)
-    assert '# rig.postgres.execute(Path("db/init/tables.sql"))\n    # rig.mongo.load(' in file.read_text()
+    lines = starter("a", clues, Settings.from_table(project.path, plan.table), Layout(project.path).schema_file())
+    assert [line[2:] for line in lines if line.startswith(("# rig", "# assert"))] == [
+        'rig.postgres.database("sales").execute(Path("db/init/tables.sql"))',
+        'rig.mongo.load("database.collection", [{"field": "value"}])',
+        'rig.http.serve("/v1/<...>", "content")',
+        'rig.sftp.put("/in/<...>", "content")',
+        'rig.files.put("/tmp/a", "content")',
+        'assert len(rig.postgres.database("sales").table("t")) == ...',
+    ]
+
+
+def test_airflow_in_a_subfolder_has_its_own_compose_file_env_and_code(read):
+    _, plan = read(
+        {
+            "deploy/compose.yml": """
+                services:
+                  scheduler: {env_file: airflow.env, volumes: ["./dags:/opt/airflow/dags", "../dbt:/dbt"]}
+            """,
+            "deploy/airflow.env": "REGION='kr'  # Korea",
+            "deploy/dags/a.py": 'import src.load\nos.getenv("REGION", "us"), open("/opt/airflow/raw/a.csv")',
+            "deploy/src/load.py": 'PostgresHook("a")',
+            "deploy/plugins/hook.py": 'MongoHook("b")',
+            "deploy/raw/a.csv": "",
+            "dbt/a.yml": "",
+        }
+    )
+    assert plan.table == {
+        "dags": "deploy/dags",
+        "connections": {"a": "postgres", "b": "mongo"},
+        "paths": {"/dbt": "dbt", "/opt/airflow/raw": "deploy/raw"},
+        "env": {"REGION": "kr"},
+    }
+
+
+def test_it_does_not_choose_between_two_dag_folders(read):
+    with pytest.raises(DagrigError, match="new/dags and old/dags may each hold the DAGs"):
+        read({"new/dags/a.py": "", "old/dags/a.py": ""})
+
+
+def test_connections_to_different_hosts_get_different_servers(read):
+    _, plan = read(
+        {
+            "config/connections.json": """{
+                "from": {"conn_type": "sftp", "host": "a.invalid"},
+                "from_too": "ssh://u:real-password@a.invalid",
+                "to": {"conn_type": "sftp", "host": "b.invalid"},
+                "chat": {"conn_type": "http", "host": "https://chat.invalid/T0123456789abcdefghijklm"}
+            }""",
+            "dags/a.py": 'SFTPHook("to"), SFTPHook("from"), SSHHook("from_too"), HttpHook("POST", "chat")',
+        }
+    )
+    assert plan.table == {"connections": {"from": "sftp", "from_too": "sftp", "to": "sftp:to", "chat": "http"}}
+    assert not plan.questions
+
+
+def test_what_stands_in_for_a_secret_is_accepted_by_the_route(read):
+    _, plan = read(
+        {
+            ".env.example": """
+                DB_URL=postgresql+psycopg2://admin:real-password@prod.invalid:6432/sales?sslmode=require
+                AIRFLOW_VAR_DOCS=mongodb+srv://admin:real-password@prod.invalid
+                A_PASSWORD=real-password
+                B_PASSWORD=real-password
+            """,
+            "dags/a.py": """
+                create_engine(os.environ["DB_URL"]), MongoClient(Variable.get("docs"))
+                psycopg2.connect(host="a", user="u", password=os.getenv("A_PASSWORD"))
+                psycopg2.connect(host="b", user="u", password=os.getenv("B_PASSWORD", "in-the-code"))
+            """,
+        }
+    )
+    assert plan.table["env"] == {"DB_URL": "postgresql+psycopg2://tester:TODO@db-url/sales", "A_PASSWORD": "TODO"}
+    assert plan.table["variables"] == {"docs": "mongodb://tester:TODO@docs"}
+    assert plan.table["hosts"] == {
+        "a:5432": {"service": "postgres", "user": "u", "password": "TODO"},
+        "b:5432": {"service": "postgres", "user": "u", "password": "in-the-code"},
+        "db-url:5432": {"service": "postgres", "user": "tester", "password": "TODO", "database": "sales"},
+        "docs:27017": {"service": "mongo", "user": "tester", "password": "TODO"},
+    }
 
 
 @pytest.mark.parametrize(

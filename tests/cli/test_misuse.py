@@ -36,6 +36,8 @@ def assert_refused(result, *phrases):
         ("run ingest --load items", ["Write items=FILE"]),
         ("run ingest --load sftp:a=bad.sql", ["for postgres or mongo, not sftp"]),
         ("up postgres --load t=bad.sql --csv encodng=cp949", ["Did you mean 'encoding'?"]),
+        ("run ingest --sql bad.sql --database sales", ["Put it before them"]),
+        ("run ingest --csv encoding=cp949", ["Add --load"]),
         ("run ingest --conf {region:kr}", ["not a JSON object", '{"region": "kr"}']),
         ("run ingest --report dags", ["Cannot write the report", "Name another file"]),
         ("run --date 2025-01-01", ["needs a DAG id", "`dagrig run` lists them"]),

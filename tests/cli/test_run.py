@@ -156,6 +156,29 @@ def test_a_failed_run_names_the_placeholders_that_are_left(project):
     assert "The servers start empty" not in result.stdout.str()
 
 
+def test_seeds_go_to_the_database_named_and_a_stub_returns_its_value(project):
+    dag = """
+        from airflow import DAG
+        from airflow.decorators import task
+        from airflow.providers.postgres.hooks.postgres import PostgresHook
+
+        @task
+        def store(prices):
+            PostgresHook("sales").run("INSERT INTO prices VALUES (%s)", parameters=prices)
+
+        with DAG("a"):
+            store(task(lambda: 1 / 0, task_id="fetch")())
+    """
+    settings = '[tool.dagrig.connections]\nsales = { service = "postgres", database = "sales" }'
+    project.write({"dags/a.py": dag, "schema.sql": SHOP["schema.sql"], "pyproject.toml": settings})
+
+    astray = project.dagrig(*["run", "a", "--stub", "fetch=[7]", "--sql", "schema.sql"])
+    right = project.dagrig(*["run", "a", "--stub", "fetch=[7]", "--database", "sales", "--sql", "schema.sql"])
+
+    astray.stdout.fnmatch_lines(["*For another (sales), put --database NAME before them."])
+    right.stdout.fnmatch_lines(["*sales.public.prices: 1 row added", "*price=*7*"])
+
+
 def test_up_seeds_and_prints_ways_in_that_work(project, start):
     project.write(SHOP | {"brands.jsonl": '{"name": "a"}\n'})
     project.write({"pyproject.toml": '[tool.dagrig.connections]\nreports = { service = "postgres", database = "r" }'})

@@ -1,1 +1,1 @@
-"""`dagrig init`: works out what an existing project needs, and writes its settings and starter tests."""
+"""`dagrig init`: boils a project's code down to clues, plans each table of settings from them, and writes tests."""

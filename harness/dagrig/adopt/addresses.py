@@ -1,14 +1,15 @@
-"""Finds the addresses and logins that are written into code."""
+"""Plans `[tool.dagrig.hosts]`: the addresses and logins that are written into code."""
 
 import re
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from dagrig.adopt.findings import UNKNOWN, Findings, Place
-from dagrig.adopt.kinds import kind_in
-from dagrig.adopt.source import Call, Text
+from dagrig.adopt.clues import UNKNOWN, Call, Clue, Place, Text, texts, untemplated
+from dagrig.adopt.kinds import PORTS, kind_in
+from dagrig.adopt.plan import Plan
+from dagrig.config import PLACEHOLDER
 
-_PORTS = {"postgres": 5432, "mongo": 27017, "sftp": 22}
 _URL = re.compile(
     r"""\b(?P<scheme>[a-z][a-z\d]*)(?:\+\w+)?://(?:(?P<user>[^\s:@/]*)(?::(?P<password>[^\s/]*))?@)?
     (?P<host>[\w.\0-]+)(?::(?P<port>[\d\0]+))?(?:/(?P<database>[\w\0-]*))?[^\s'"<>|;)]*""",
@@ -26,7 +27,46 @@ _SYNONYMS = {
 _CLIENTS = ("connect", "MongoClient", "Transport", "Connection", "ConnectionPool", "create_pool")
 
 
-def in_call(call: Call, findings: Findings) -> None:
+class Address(NamedTuple):
+    kind: str
+    target: str  # host:port
+    login: dict[str, str]  # those of user, password and database that the code gives; "" for one that is computed
+    place: Place
+
+
+def plan_hosts(plan: Plan, clues: Sequence[Clue]) -> None:
+    routes: dict[str, tuple[str, dict[str, str]]] = {}
+    for kind, target, login, place in addresses(clues):
+        _, route = routes.setdefault(target, (kind, {}))
+        for name, value in login.items():
+            if value and route.setdefault(name, value) != value:
+                plan.ask(place, f"{target} is used with more than one {name}. Its route creates only the first.")
+        if "user" in route and "password" in login.keys() - route.keys():
+            plan.ask(place, f"the password for {target} is computed. Add it to [tool.dagrig.hosts].")
+    for target, (kind, route) in sorted(routes.items()):
+        plan.bind("hosts", target, kind, route)
+    for text in texts(clues):
+        for kind, _ in urls_in(text):
+            if kind not in (*PORTS, "http", "sqlite", ""):
+                plan.ask(text.place, f"the rig has no {kind} server. Replace the tasks that need it with rig.stub.")
+
+
+def addresses(clues: Sequence[Clue]) -> Iterator[Address]:
+    """One that is computed usually comes from a connection, which needs no route."""
+    for clue in clues:
+        for kind, given in _in_call(clue) if isinstance(clue, Call) else _in_text(clue):
+            fields = {name: _known(given[each]) for name in _SYNONYMS for each in _SYNONYMS[name] if each in given}
+            host, port = fields.pop("host", ""), fields.pop("port", "") or PORTS[kind]
+            if re.fullmatch(r"[\w.-]+(:\d+)?", host) and host != PLACEHOLDER:  # a URL or a DSN is read as text
+                yield Address(kind, host if ":" in host else f"{host}:{port}", fields, clue.place)
+
+
+def urls_in(text: Text) -> Iterator[tuple[str, re.Match[str]]]:
+    """Each with the kind of server that it leads to."""
+    return ((kind_in(url["scheme"]), url) for url in _URL.finditer(untemplated(text.value)))
+
+
+def _in_call(call: Call) -> Iterator[tuple[str, dict[str, Any]]]:
     if not call.callee.endswith(_CLIENTS):
         return
     args = call.args[0] if call.args and isinstance(call.args[0], list) else call.args  # Transport takes a pair
@@ -36,45 +76,22 @@ def in_call(call: Call, findings: Findings) -> None:
         kind = "sftp"  # a method of a client or a transport
     if kind == "mongo":
         fields.setdefault("host", "localhost")
-    host = _field(fields, "host")
-    if kind in _PORTS and re.fullmatch(r"[\w.-]+(:\d+)?", host):  # a URL or a DSN is read as text
-        host, _, port = host.partition(":")
-        _add(kind, fields | {"host": host} | ({"port": port} if port else {}), call.place, findings)
+    if kind in PORTS:
+        yield kind, fields
 
 
-def in_text(text: Text, findings: Findings) -> None:
-    for url in _URL.finditer(text.value):
-        kind = kind_in(url["scheme"])
-        if kind == "http":
-            findings.hints[text.place.file].urls.add(url[0])
-        elif kind in _PORTS:
+def _in_text(text: Text) -> Iterator[tuple[str, dict[str, Any]]]:
+    for kind, url in urls_in(text):
+        if kind in PORTS:
             fields = {name: unquote(value) for name, value in url.groupdict().items() if value}
-            _add(kind, fields | ({"database": ""} if kind == "sftp" else {}), text.place, findings)
-        elif kind and kind != "sqlite":
-            findings.ask(f"the rig has no {kind} server. Replace the tasks that need it with rig.stub.", text.place)
-    if "dbname" in (fields := dict(_DSN_FIELD.findall(text.value))):
-        _add("postgres", fields, text.place, findings)
-    if re.search(r"\b(psql|pg_dump|pg_restore)\s", text.value):
-        fields = {"".join(names): value for *names, value in _PSQL_FIELD.findall(text.value)}
-        _add("postgres", fields, text.place, findings)
+            yield kind, fields | ({"database": ""} if kind == "sftp" else {})
+    plain = untemplated(text.value)
+    if "dbname" in (fields := dict(_DSN_FIELD.findall(plain))):
+        yield "postgres", fields
+    if re.search(r"\b(psql|pg_dump|pg_restore)\s", plain):
+        yield "postgres", {"".join(names): value for *names, value in _PSQL_FIELD.findall(plain)}
 
 
-def _add(kind: str, fields: dict[str, Any], place: Place, findings: Findings) -> None:
-    """An address that is computed usually comes from a connection, which needs no route."""
-    host, port = _field(fields, "host"), _field(fields, "port") or _PORTS[kind]
-    if not host:
-        return
-    route = findings.hosts.setdefault(f"{host}:{port}", {"service": kind})
-    for name in ("user", "password", "database"):
-        value = _field(fields, name)
-        if value and route.setdefault(name, value) != value:
-            findings.ask(f"{host}:{port} is used with more than one {name}. Its route creates only the first.", place)
-    if "user" in route and "password" not in route and any(name in fields for name in _SYNONYMS["password"]):
-        findings.ask(f"the password for {host}:{port} is computed. Add it to [tool.dagrig.hosts].", place)
-
-
-def _field(fields: dict[str, Any], name: str) -> str:
-    """The field under any of its names, or "" if it is absent or computed."""
-    value = next((fields[synonym] for synonym in _SYNONYMS[name] if synonym in fields), None)
+def _known(value: Any) -> str:
     text = str(value) if isinstance(value, str | int) else ""
     return "" if UNKNOWN in text or text.startswith("$") else text

@@ -2,8 +2,7 @@
 
 import re
 
-from dagrig.adopt.findings import Evidence
-
+PORTS = {"postgres": 5432, "mongo": 27017, "sftp": 22}  # of the servers that a test can have
 _WORDS = {
     "postgres": {"postgres", "postgresql", "pg", "psql", "psycopg", "psycopg2", "asyncpg", "pg8000"},
     "mongo": {"mongo", "mongodb", "pymongo"},
@@ -23,27 +22,3 @@ def kind_in(name: str) -> str:
     words = [word.lower() for word in _WORD.findall(name.replace("MySql", "Mysql").replace("MsSql", "Mssql"))]
     ours = (kind for word in words for kind, spellings in _WORDS.items() if word in spellings)
     return next(ours, "") or next((word for word in words if word in _OTHER_SYSTEMS), "")
-
-
-def kind_of_type(conn_type: str) -> str:
-    return kind_in(conn_type) or conn_type
-
-
-def kind_of_use(conn_id: str, keyword: str, callee: str, imports: frozenset[str]) -> tuple[str, Evidence]:
-    """The kind of a connection that is passed as `keyword` to `callee`, a dotted name, in a file with `imports`."""
-    module, _, name = callee.rpartition(".")
-    provider = module.removeprefix("airflow.providers.").partition(".")[0] if ".providers." in module else ""
-    if kind := kind_in(keyword) or kind_in(name) or kind_in(module):
-        return kind, Evidence.USED
-    if provider not in ("", "common", "standard"):
-        return provider, Evidence.USED
-    if kind := kind_in(conn_id):
-        return kind, Evidence.NAMED
-    drivers = {kind_in(each) for each in imports} & {"postgres", "mongo", "sftp"}
-    if "sql" in callee.lower() or (not drivers and "sqlalchemy" in imports):
-        return "postgres", Evidence.HINTED
-    if len(drivers) == 1:
-        return drivers.pop(), Evidence.HINTED
-    if not drivers and imports & {"requests", "httpx", "aiohttp"}:
-        return "http", Evidence.HINTED
-    return "", Evidence.NONE

@@ -1,132 +1,143 @@
-"""What a project's own Compose, Docker and Astro files say about it."""
+"""What a project's own files say about it: Compose, Docker, Astro, and exports of connections and Variables."""
 
 import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import yaml
 
-from dagrig.adopt.findings import Connection, Evidence, Place
-from dagrig.adopt.kinds import kind_of_type
+from dagrig.adopt.compose import Container, airflow_containers, assignments, dotenv
+from dagrig.adopt.kinds import kind_in
+from dagrig.adopt.stand_ins import shareable
+from dagrig.config import as_text
 from dagrig.errors import DagrigError
 
-AIRFLOW_HOMES = ("/opt/airflow", "/usr/local/airflow")
-_ASSIGNMENT = re.compile(r"^[ \t]*(?:export |ENV )?([A-Za-z_][\w-]*)=(.*?)\s*$", re.MULTILINE)
-_SUBSTITUTION = re.compile(r"\$\{(\w+)(?::?([-?])([^}]*))?\}|\$(\w+)")
+_NOT_OURS = {"tests", "test", "logs", "node_modules"}
+_OF_ANOTHER_SHAPE = (AttributeError, TypeError, KeyError, ValueError)  # from a file that only has the right name
 
 
-@dataclass
+class Declaration(NamedTuple):
+    """Of a connection. Its login and password are left behind."""
+
+    kind: str
+    host: str | None = None
+    schema: str | None = None
+
+
 class Layout:
-    root: Path
-    name: str = "plain"
-    mounts: dict[str, Path] = field(default_factory=dict)  # project folders, by where Airflow's container sees them
-    env: dict[str, str] = field(default_factory=dict)
-    variables: dict[str, str] = field(default_factory=dict)
-    connections: dict[str, Connection] = field(default_factory=dict)
-    unreadable: list[str] = field(default_factory=list)
+    def __init__(self, root: Path, dags: Path | None = None) -> None:
+        self.root = root
+        self.name = "plain"
+        self.unreadable: dict[str, str] = {}  # why, by file
+        self.mounts: dict[str, Path] = {}  # folders, by where Airflow's container sees them
+        self.connections: dict[str, Declaration] = {}  # by id, in capitals as the environment has it
+        self.variables: dict[str, str] = {}  # likewise; here and in `env`, a secret is already replaced
+        containers = list(self._containers())
+        self.dags = dags or self._find_dags(containers)
 
-    @classmethod
-    def read(cls, root: Path) -> "Layout":
-        layout = cls(root)
-        layout.env = _assignments(root / "Dockerfile") | _assignments(root / ".env")
-        for file in sorted(root.glob("*compose*.y*ml")):
-            with suppress(AttributeError, TypeError, KeyError):  # not the shape of a Compose file
-                layout._read_compose(file)
-        if (root / ".astro").is_dir() or (root / "airflow_settings.yaml").is_file():
-            layout.name = "Astro"
-            with suppress(AttributeError, TypeError, KeyError):
-                layout._read_astro(root / "airflow_settings.yaml")
-        for name, value in layout.env.items():
-            if name.startswith("AIRFLOW_CONN_"):
-                with suppress(ValueError):
-                    layout._declare(name.removeprefix("AIRFLOW_CONN_"), **_connection_fields(value))
-            elif name.startswith("AIRFLOW_VAR_"):
-                layout.variables[name.removeprefix("AIRFLOW_VAR_").upper()] = value
-        return layout
+        env: dict[str, str] = {}
+        for folder in (root, self.dags.parent):
+            env |= assignments(folder / "Dockerfile") | dotenv(folder)
+        for container in containers:
+            if container.dags in (None, self.dags):
+                self.name = "Compose"
+                self.mounts |= container.mounts
+                env |= container.env
+        self._read_exports()
+        self._read_astro(self.dags.parent)
+        self._read_environment(env)
+        self.env = {name: shareable(name, value) for name, value in env.items()}
 
-    def dags_folder(self) -> Path:
-        mounted = [folder for target, folder in self.mounts.items() if target.endswith("/dags")]
-        nested = [folder for folder in self.root.glob("*/dags") if folder.parent.name not in ("tests", "test", "logs")]
-        for folder in (*mounted, self.root / "dags", *nested[: len(nested) == 1]):
-            if folder.is_dir():
-                return folder
-        raise DagrigError(f"There is no dags folder in {self.root}. Go to the project's root, or pass --dags FOLDER.")
-
-    def schema_file(self, dags: Path) -> str:
+    def schema_file(self) -> str:
         """The nearest SQL file that creates tables and is not the DAGs' own, or a name for one."""
-        for file in chain.from_iterable(sorted(self.root.glob("[!.]*/" * depth + "*.sql")) for depth in range(3)):
+        for file in self._nearby("*.sql"):
             with suppress(OSError), file.open("rb") as sql:
-                if not file.is_relative_to(dags) and re.search(rb"(?i)create\s+table", sql.read(100_000)):
+                if not file.is_relative_to(self.dags) and re.search(rb"(?i)create\s+table", sql.read(100_000)):
                     return file.relative_to(self.root).as_posix()
         return "your_tables.sql"
 
-    def _read_compose(self, file: Path) -> None:
-        for service in self._yaml(file)["services"].values():
-            mounts = dict(map(self._mount, service.get("volumes") or ()))
-            if not any(target.endswith("/dags") or target in AIRFLOW_HOMES for target in mounts):
-                continue
-            self.name = "Compose"
-            self.mounts |= {
-                target: folder
-                for target, folder in mounts.items()
-                if folder.is_dir() and folder.is_relative_to(self.root)
-            }
-            env = service.get("environment") or {}
-            pairs = env.items() if isinstance(env, dict) else (entry.split("=", 1) for entry in env if "=" in entry)
-            self.env |= {name: self._substituted(str(value)) for name, value in pairs if value is not None}
+    def _find_dags(self, containers: list[Container]) -> Path:
+        mounted = {each.dags for each in containers if each.dags and each.dags.is_relative_to(self.root)}
+        found = set(filter(Path.is_dir, self._nearby("dags")))
+        folders = mounted or (found & {self.root / "dags"}) or found
+        if len(folders) > 1:
+            names = " and ".join(sorted(str(folder.relative_to(self.root)) for folder in folders))
+            raise DagrigError(f"{names} may each hold the DAGs. Choose one with --dags FOLDER.")
+        if not folders:
+            raise DagrigError(
+                f"There is no dags folder in {self.root}. Go to the project's root, or pass --dags FOLDER."
+            )
+        return folders.pop()
 
-    def _mount(self, volume: str | dict[str, str]) -> tuple[str, Path]:
-        parts = volume if isinstance(volume, str) else f"{volume.get('source', '')}:{volume['target']}"
-        source, target, *_ = (*self._substituted(parts).split(":"), "")
-        return target.rstrip("/"), (self.root / source).resolve()
+    def _containers(self) -> Iterator[Container]:
+        for file in self._nearby("*compose*.y*ml"):
+            with suppress(*_OF_ANOTHER_SHAPE):
+                yield from airflow_containers(self._parse(file), file.parent)
 
-    def _read_astro(self, file: Path) -> None:
-        settings = self._yaml(file)["airflow"]
-        for entry in settings.get("connections") or ():
-            if entry.get("conn_id"):
-                self._declare(
-                    entry["conn_id"], entry.get("conn_type"), entry.get("conn_host"), entry.get("conn_schema")
-                )
-        for entry in settings.get("variables") or ():
-            if entry.get("variable_name"):
-                value = entry.get("variable_value")
-                self.variables[entry["variable_name"].upper()] = value if isinstance(value, str) else json.dumps(value)
+    def _read_exports(self) -> None:
+        """As `airflow connections export` and `airflow variables export` write them."""
+        for file in self._nearby("*connections.json", "*connections.y*ml"):
+            with suppress(*_OF_ANOTHER_SHAPE):
+                for conn_id, connection in self._parse(file).items():
+                    self._declare(conn_id, connection)
+        for file in self._nearby("*variables.json"):
+            with suppress(*_OF_ANOTHER_SHAPE):
+                for key, value in self._parse(file).items():
+                    self._define(key, value)
 
-    def _declare(self, conn_id: str, conn_type: str | None, host: str | None, schema: str | None) -> None:
-        """Logins and passwords are left behind, as is every host but a web API's, which tests answer by its URL."""
-        kind = kind_of_type(conn_type or "")
-        fields = {"host": host, "schema": schema} if kind == "http" else {"database": schema}
-        given = {name: value for name, value in fields.items() if value}
-        self.connections[conn_id.upper()] = Connection(kind, Evidence.DECLARED, Place(""), given)
+    def _read_astro(self, folder: Path) -> None:
+        file = folder / "airflow_settings.yaml"
+        if (folder / ".astro").is_dir() or file.is_file():
+            self.name = "Astro"
+        with suppress(*_OF_ANOTHER_SHAPE):
+            settings = self._parse(file)["airflow"]
+            for entry in settings.get("connections") or ():
+                if entry.get("conn_id"):
+                    fields = {"host": entry.get("conn_host"), "schema": entry.get("conn_schema")}
+                    self._declare(entry["conn_id"], entry | fields)
+            for entry in settings.get("variables") or ():
+                if entry.get("variable_name"):
+                    self._define(entry["variable_name"], entry.get("variable_value"))
 
-    def _substituted(self, text: str) -> str:
-        def value(match: re.Match[str]) -> str:
-            return self.env.get(match[1] or match[4]) or (match[3] if match[2] == "-" else "")
+    def _read_environment(self, env: dict[str, str]) -> None:
+        for name, value in env.items():
+            if name.startswith("AIRFLOW_CONN_"):
+                with suppress(*_OF_ANOTHER_SHAPE):
+                    self._declare(name.removeprefix("AIRFLOW_CONN_"), json.loads(value) if value[:1] == "{" else value)
+            elif name.startswith("AIRFLOW_VAR_"):
+                self._define(name.removeprefix("AIRFLOW_VAR_"), value)
 
-        return _SUBSTITUTION.sub(value, text.replace("${PWD}", ".").replace("$PWD", "."))
+    def _declare(self, conn_id: str, connection: str | dict[str, Any]) -> None:
+        """From a URI, or from fields."""
+        if isinstance(connection, str):
+            url = urlsplit(connection)
+            schema = "https" if url.scheme == "https" else url.path.strip("/")
+            connection = {"conn_type": url.scheme, "host": url.hostname, "schema": schema}
+        if conn_type := connection.get("conn_type"):
+            kind, host = kind_in(conn_type) or conn_type, connection.get("host")
+            if kind == "http" and host and shareable("host", host) != host:  # such as a webhook's URL
+                host = None
+            self.connections[conn_id.upper()] = Declaration(kind, host, connection.get("schema"))
 
-    def _yaml(self, file: Path) -> Any:
+    def _define(self, key: str, value: Any) -> None:
+        self.variables[key.upper()] = shareable(key, as_text(value))
+
+    def _nearby(self, *patterns: str) -> Iterator[Path]:
+        """In the root and up to two folders below it, nearest first."""
+        for depth in range(3):
+            for path in sorted(path for each in patterns for path in self.root.glob("[!.]*/" * depth + each)):
+                if not _NOT_OURS.intersection(path.relative_to(self.root).parts):
+                    yield path
+
+    def _parse(self, file: Path) -> Any:
         try:
-            return yaml.safe_load(file.read_bytes()) if file.is_file() else None
-        except (yaml.YAMLError, OSError):
-            self.unreadable.append(file.name)
+            return (json.loads if file.suffix == ".json" else yaml.safe_load)(file.read_bytes())
+        except FileNotFoundError:
             return None
-
-
-def _assignments(file: Path) -> dict[str, str]:
-    text = file.read_text(encoding="utf-8", errors="replace") if file.is_file() else ""
-    return {name: value.strip("'\"") for name, value in _ASSIGNMENT.findall(text)}
-
-
-def _connection_fields(text: str) -> dict[str, Any]:
-    if text.startswith("{"):
-        fields = json.loads(text)
-        return {name: fields.get(name) for name in ("conn_type", "host", "schema")}
-    url = urlsplit(text)
-    schema = "https" if url.scheme == "https" else url.path.strip("/")
-    return {"conn_type": url.scheme, "host": url.hostname, "schema": schema}
+        except (yaml.YAMLError, ValueError, OSError):
+            self.unreadable[str(file.relative_to(self.root))] = "could not be parsed, and was left out."
+            return None

@@ -6,20 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import tomlkit
+from tomlkit.items import InlineTable
 
-from dagrig.adopt.findings import PLACEHOLDER
 from dagrig.adopt.plan import Plan
-from dagrig.errors import DagrigError
+from dagrig.config import PLACEHOLDER, Settings, read_tools
 
 
 class Pyproject:
     def __init__(self, root: Path) -> None:
         self.path = root / "pyproject.toml"
-        try:
-            self._text = self.path.read_bytes().decode("utf-8-sig") if self.path.exists() else ""
-            self._tools: dict[str, Any] = tomlkit.parse(self._text).unwrap().get("tool", {})
-        except (ValueError, tomlkit.exceptions.TOMLKitError) as error:
-            raise DagrigError(f"{self.path} is not valid TOML in UTF-8: {error}") from None
+        self._tools = read_tools(self.path)
         self.table: dict[str, Any] = self._tools.get("dagrig", {})
 
     def settles(self, section: str, key: str) -> bool:
@@ -39,42 +35,37 @@ class Pyproject:
         folders = (root / path for path in (paths.split() if isinstance(paths, str) else paths) if "*" not in path)
         return next((folder for folder in folders if not folder.is_file()), root / "tests")
 
-    def merged(self, plan: Plan) -> dict[str, Any]:
-        """The table as it would be with the plan's settings."""
+    def settings_with(self, plan: Plan) -> Settings:
+        """The settings as they would be after `add`."""
         table = plan.table | self.table
-        return {
-            key: plan.table.get(key, {}) | value if isinstance(value, dict) else value for key, value in table.items()
-        }
+        for section in plan.table.keys() & self.table.keys() - {"dags"}:
+            table[section] = plan.table[section] | self.table[section]
+        return Settings.from_table(self.path.parent, table)
 
     def add(self, plan: Plan) -> list[str]:
         """Write the settings that it lacks, and name them."""
-        text = self._text.replace("\r\n", "\n")
-        if "dagrig" not in self._tools:
-            text += "\n" * (2 - text[-2:].count("\n") if text else 0) + "[tool.dagrig]\n"
+        before = self.path.read_bytes().decode("utf-8-sig") if self.path.exists() else ""
+        text = before.replace("\r\n", "\n")
+        if "dagrig" not in self._tools:  # tomlkit would put it amid the other tools' tables
+            text += "\n" * (2 - text[-2:].count("\n") if text else 0) + "[tool.dagrig]\n\n"
         document: Any = tomlkit.parse(text)
         table = document["tool"]["dagrig"]
+        if "dags" in plan.table:
+            table.setdefault("dags", plan.table["dags"])
         added: dict[str, list[str]] = {}
-        for section, entries in plan.table.items():
-            if not isinstance(entries, dict):
-                table.setdefault(section, entries)
-                continue
-            for key, value in entries.items():
-                if key not in self.table.get(section, {}):
-                    target = table.setdefault(section, {})
-                    commented = not isinstance(target, tomlkit.items.InlineTable)
-                    target[key] = _item(value, plan.comments[section, key] * commented)
-                    added.setdefault(section, []).append(key)
-        text = tomlkit.dumps(document)
-        if "dagrig" not in self._tools:
-            text = text.replace("[tool.dagrig]\n[", "[tool.dagrig]\n\n[")
-        text = text.replace("\n", "\r\n" if "\r\n" in self._text else "\n")
-        if text != self._text:
-            self.path.write_bytes(text.encode())
+        for (section, key), comment in plan.comments.items():
+            if key not in self.table.get(section, {}):
+                target, item = table.setdefault(section, {}), _inline(plan.table[section][key])
+                target[key] = item.comment(comment) if comment and not isinstance(target, InlineTable) else item
+                added.setdefault(section, []).append(key)
+        if (after := tomlkit.dumps(document)) != before.replace("\r\n", "\n"):
+            self.path.write_text(after, encoding="utf-8", newline="\r\n" if "\r\n" in before else "\n")
         return [f"{section}: {', '.join(keys)}" for section, keys in added.items()]
 
 
-def _item(value: Any, comment: str) -> Any:
-    item = tomlkit.item(value) if not isinstance(value, dict) else tomlkit.inline_table()
-    if isinstance(item, dict):
-        item.update(value)
-    return item.comment(comment) if comment else item
+def _inline(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return tomlkit.item(value)
+    table = tomlkit.inline_table()
+    table.update({key: _inline(item) for key, item in value.items()})
+    return table

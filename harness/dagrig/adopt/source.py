@@ -1,272 +1,165 @@
-"""Reads Python files without running them, and works out the constant arguments of their calls."""
+"""Takes clues from a project's files without running them. It sees into tasks, and into files that fail to import."""
 
 import ast
-import posixpath
-import re
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from dagrig.adopt.findings import UNKNOWN, Place
+from dagrig.adopt.clues import UNKNOWN, Call, Clue, Place, Text
+from dagrig.adopt.values import Function, Scope, Surroundings, parameters
+from dagrig.config import Settings
 
-_Function = ast.FunctionDef | ast.AsyncFunctionDef
-_Definition = _Function | ast.ClassDef
-_LONGEST_TEXT = 100_000
 _MOST_CALLS = 50  # that are followed into one function; it also ends recursion
-_FIELD = re.compile(r"\{(\w*)[^{}]*\}|%\(?\w*\)?[sd]")
+_LARGEST_FILE = 1_000_000  # beyond that, a dump
 
 
-class _Passed:
-    """The value of a parameter or an attribute of `self`: whoever passes it is read elsewhere."""
+class Source:
+    """The code in the DAG, plugin and include folders, and the project's modules that it imports."""
+
+    def __init__(self, settings: Settings, env: Mapping[str, str]) -> None:
+        self.env = env
+        self.unreadable: dict[str, str] = {}  # why, by file
+        self.clues: list[Clue] = []
+        self._modules: dict[str, _Module] = {}
+        self._by_name: defaultdict[str, list[_Module]] = defaultdict(list)
+        self._settings = settings
+        for folder in (settings.dags, settings.plugins, settings.include):
+            for path in _files_in(folder):
+                self._load(path)
+        self.clues += (clue for module in self._modules.values() for clue in module.clues())
+
+    def files_behind(self, file: str) -> set[str]:
+        """The file, and those that it imports, at any remove."""
+        found = new = {file} & self._modules.keys()
+        while new:
+            names = (name for each in new for name in self._modules[each].imported)
+            new = {module.file for name in names for module in self._by_name[name]} - found
+            found = found | new
+        return found | {file}
+
+    def homes_of(self, full_name: str) -> list["_Module"]:
+        """The modules that an imported name may come from."""
+        return self._by_name[full_name.rpartition(".")[0]]
+
+    def constant(self, full_name: str) -> Any:
+        name = full_name.rpartition(".")[2]
+        scopes = (home.scope for home in self.homes_of(full_name))
+        return next((scope.look_up(name) for scope in scopes if name in scope.names), UNKNOWN)
+
+    def _load(self, path: Path) -> None:
+        file = os.path.relpath(path, self._settings.root)
+        if file in self._modules:
+            return
+        try:
+            if path.suffix != ".py":
+                self.clues.append(Text(path.read_text(encoding="utf-8", errors="replace"), Place(file)))
+                return
+            module = self._modules[file] = _Module(file, ast.parse(path.read_bytes()), self)
+        except (SyntaxError, ValueError, OSError) as error:
+            self.unreadable[file] = f"could not be read: {error}"
+            return
+        parts = file.removesuffix(".py").removesuffix("/__init__").split("/")
+        for start in range(len(parts)):  # any folder above it may be on the path
+            self._by_name[".".join(parts[start:])].append(module)
+        for base in (self._settings.dags.parent, self._settings.root):
+            for name in sorted(module.imported):
+                stem = base.joinpath(*name.split("."))
+                for found in filter(Path.is_file, (Path(f"{stem}.py"), stem / "__init__.py")):
+                    self._load(found)
 
 
-PASSED = _Passed()
+class _Module:
+    def __init__(self, file: str, tree: ast.Module, source: Source) -> None:
+        self.file, self._tree, self._source = file, tree, source
+        imports = list(_imports(tree))
+        names = [name.split(".") for _, name in imports]
+        self.imported = {".".join(parts[: end + 1]) for parts in names for end in range(len(parts))}
+        self._packages = frozenset(parts[0] for parts in names)
+        self.scope = Scope(Surroundings(dict(imports), source.constant, source.env))
+        self.scope.bind(tree.body)
+        self._definitions = {
+            node.name: (node, self.scope) for node in tree.body if isinstance(node, Function | ast.ClassDef)
+        }
+        self._followed: defaultdict[ast.AST, set[str]] = defaultdict(set)
 
+    def clues(self) -> Iterator[Clue]:
+        return self._read(self._tree, self.scope)
 
-@dataclass(frozen=True)
-class Call:
-    """A call, with its callee's imported name. A dict display, a signature and an operator object count as calls."""
-
-    callee: str
-    args: list[Any]
-    keywords: Mapping[str, Any]
-    place: Place
-    imports: frozenset[str] = frozenset()
-
-
-@dataclass(frozen=True)
-class Text:
-    value: str
-    place: Place
-
-
-@dataclass(eq=False)
-class _Scope:
-    module: "Module"
-    outer: "_Scope | None" = None
-    names: dict[str, ast.expr | None] = field(default_factory=dict)  # None for a parameter with no default
-    values: dict[str, Any] = field(default_factory=dict)
-
-    def bind(self, body: list[ast.stmt]) -> None:
-        for node in _own_nodes(body):
-            if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
-                for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-                    if isinstance(target, ast.Name):
-                        self.names.setdefault(target.id, node.value)
-
-    def look_up(self, name: str) -> Any:
-        if name not in self.names:
-            return self.outer.look_up(name) if self.outer else self.module.imported(self.module.dotted(name))
-        if name not in self.values:
-            self.values[name] = UNKNOWN  # for a name that is defined by itself
-            node = self.names[name]
-            self.values[name] = self.value(node) if node else PASSED
-        return self.values[name]
-
-    def text(self, node: ast.expr) -> str:
-        return _as_text(self.value(node))
-
-    def value(self, node: ast.expr) -> Any:
-        """A constant, list or dict; any other value is UNKNOWN, or a text that holds it."""
-        match node:
-            case ast.Constant(value=value):
-                return value
-            case ast.Name(id=name):
-                return self.look_up(name)
-            case ast.Attribute(value=ast.Name(id="self"), attr=name):
-                return self.values.get(f"self.{name}", self.outer.value(node) if self.outer else PASSED)
-            case ast.Attribute():
-                return self.module.imported(self.module.dotted(ast.unparse(node)))
-            case ast.JoinedStr(values=parts):
-                return "".join(self.text(part) for part in parts)[:_LONGEST_TEXT]
-            case ast.FormattedValue(value=inner) | ast.BoolOp(op=ast.Or(), values=[*_, inner]):
-                return self.value(inner)
-            case ast.BinOp(left=left, op=ast.Add(), right=right):
-                return (self.text(left) + self.text(right))[:_LONGEST_TEXT]
-            case ast.BinOp(left=left, op=ast.Div(), right=right):
-                return posixpath.join(self.text(left), self.text(right))
-            case ast.BinOp(left=left, op=ast.Mod()):
-                return _FIELD.sub(UNKNOWN, self.text(left))
-            case ast.List(elts=items) | ast.Tuple(elts=items):
-                return [self.value(item) for item in items]
-            case ast.Dict(keys=keys, values=values):
-                return {self.text(key): self.value(item) for key, item in zip(keys, values, strict=True) if key}
-            case ast.Subscript(value=whole, slice=key) if self.module.dotted(ast.unparse(whole)) == "os.environ":
-                return self.module.env.get(self.text(key), UNKNOWN)
-            case ast.Subscript(value=whole, slice=key) if isinstance(table := self.value(whole), dict):
-                return table.get(self.text(key), UNKNOWN)
-            case ast.Call():
-                return self._result(node)
-        return UNKNOWN
-
-    def call(self, node: ast.Call) -> Call:
-        keywords: dict[str, Any] = {}
-        for keyword in node.keywords:
-            value = self.value(keyword.value)
-            keywords |= {keyword.arg: value} if keyword.arg else value if isinstance(value, dict) else {}
-        callee = self.module.dotted(_callee(node.func)).removesuffix(".partial")
-        return self.module.call(callee, [self.value(arg) for arg in node.args], keywords, node)
-
-    def _result(self, node: ast.Call) -> Any:
-        call = self.call(node)
-        texts = [_as_text(arg) for arg in call.args]
-        if call.callee in ("os.getenv", "os.environ.get") and texts:
-            return self.module.env.get(texts[0], (*call.args, call.keywords.get("default", UNKNOWN))[1])
-        if call.callee in ("os.path.join", "pathlib.Path", "str", "int") and texts:
-            return posixpath.join(*texts)
-        if call.callee == "dict":
-            return dict(call.keywords)
-        if isinstance(node.func, ast.Attribute) and node.func.attr == "format":
-            return _FIELD.sub(lambda match: _as_text(call.keywords.get(match[1])), self.text(node.func.value))
-        return UNKNOWN
-
-
-class Module:
-    def __init__(self, file: str, tree: ast.Module, project: Mapping[str, "Module"], env: Mapping[str, str]) -> None:
-        """`project` holds every module by its file, for the constants that one imports from another."""
-        self.file, self.env = file, env
-        self._tree, self._project = tree, project
-        self._aliases = dict(_aliases(tree))
-        self.imported_names = {*self._aliases.values(), *_modules(tree)}
-        self._imports = frozenset(name.partition(".")[0] for name in self.imported_names)
-        self._scope = _Scope(self)
-        self._scope.bind(tree.body)
-        self._definitions = {node.name: (node, self._scope) for node in tree.body if isinstance(node, _Definition)}
-        self._given: defaultdict[_Definition, set[str]] = defaultdict(set)
-        self._found: dict[str, list[Module]] = {}
-
-    def read(self) -> Iterator[Call | Text]:
-        return self._read(self._tree, self._scope)
-
-    def dotted(self, name: str) -> str:
-        first, dot, rest = name.partition(".")
-        return self._aliases.get(first, first) + dot + rest
-
-    def imported(self, dotted: str) -> Any:
-        name = dotted.rpartition(".")[2]
-        homes = (home for home in self._homes(dotted) if name in home._scope.names)
-        return next((home._scope.look_up(name) for home in homes), UNKNOWN)
-
-    def call(self, callee: str, args: list[Any], keywords: Mapping[str, Any], node: ast.expr | ast.stmt) -> Call:
-        return Call(callee, args, keywords, Place(self.file, node.lineno), self._imports)
-
-    def _homes(self, dotted: str) -> list["Module"]:
-        """The project's modules that an imported name may come from."""
-        module = dotted.rpartition(".")[0]
-        if module not in self._found:
-            endings = tuple(f"/{module.replace('.', '/')}{end}" for end in (".py", "/__init__.py"))
-            self._found[module] = [other for file, other in self._project.items() if f"/{file}".endswith(endings)]
-        return self._found[module]
-
-    def _follow(self, node: ast.Call, call: Call) -> Iterator[Call | Text]:
-        """Reads again the function or class that a call leads to, now with the arguments that it is given."""
-        callee, args, keywords = call.callee, call.args, call.keywords
-        for keyword in node.keywords:
-            if keyword.arg == "python_callable":
-                callee, args, keywords = (
-                    self.dotted(_callee(keyword.value)),
-                    keywords.get("op_args", []),
-                    keywords.get("op_kwargs", {}),
-                )
-        name = callee.rpartition(".")[2]
-        for home in self._homes(callee) if "." in callee else [self]:
-            if name in home._definitions and isinstance(args, list) and isinstance(keywords, dict):
-                yield from home._read_given(*home._definitions[name], args, keywords)
-
-    def _read_given(
-        self, node: _Definition, outer: _Scope, args: list[Any], keywords: Mapping[str, Any]
-    ) -> Iterator[Call | Text]:
-        if isinstance(node, ast.ClassDef):  # an operator or a hook, which keeps its arguments as attributes
-            scope = _Scope(self, outer, values={f"self.{name}": value for name, value in keywords.items()})
-        else:
-            scope = _Scope(self, outer, _parameters(node))
-            scope.values = dict(zip(scope.names, args, strict=False)) | dict(keywords)
-            scope.bind(node.body)
-        given = repr(scope.values)
-        if given not in self._given[node] and len(self._given[node]) < _MOST_CALLS:
-            self._given[node].add(given)
-            for statement in node.body:
-                yield from self._read(statement, scope)
-
-    def _read(self, node: ast.AST, scope: _Scope, within_text: bool = False) -> Iterator[Call | Text]:
+    def _read(self, node: ast.AST, scope: Scope, within_text: bool = False) -> Iterator[Clue]:
         match node:
             case ast.Expr(value=ast.Constant()) | ast.keyword(arg="doc_md" | "doc" | "description" | "owner_links"):
                 return  # prose
             case ast.FunctionDef() | ast.AsyncFunctionDef():
                 yield from self._read_signature(node, scope)
                 self._definitions[node.name] = node, scope
-                scope = _Scope(self, scope, _parameters(node))
-                scope.bind(node.body)
+                scope = scope.inside(node, [], {})
             case ast.Call():
-                yield (call := scope.call(node))
-                yield from self._follow(node, call)
+                call = self._call(scope.full_name(node).removesuffix(".partial"), *scope.arguments(node), node)
+                yield call
+                yield from self._follow(node, call, scope)
             case ast.Dict():
-                yield self.call("", [], scope.value(node), node)
-            case ast.Subscript(ctx=ast.Load()) if self.dotted(ast.unparse(node.value)) == "os.environ":
-                yield self.call("os.environ", [scope.value(node.slice)], {}, node)
+                yield self._call("", [], scope.value(node), node)
+            case ast.Subscript(ctx=ast.Load()) if scope.full_name(node.value) == "os.environ":
+                yield self._call("os.environ", [scope.value(node.slice)], {}, node)
 
         is_text = False
-        if isinstance(node, ast.Constant | ast.JoinedStr | ast.BinOp | ast.Call):
+        if isinstance(node, ast.Constant | ast.JoinedStr | ast.BinOp | ast.Call | ast.Subscript):
             value = scope.value(node)
             if (is_text := isinstance(value, str) and value != UNKNOWN) and not within_text:
                 yield Text(value, Place(self.file, node.lineno))
         for child in ast.iter_child_nodes(node):
             yield from self._read(child, scope, is_text or (within_text and not isinstance(node, ast.Call)))
 
-    def _read_signature(self, node: _Function, scope: _Scope) -> Iterator[Call]:
-        defaults = {name: scope.value(default) for name, default in _parameters(node).items() if default}
-        yield self.call("", [], defaults, node)
+    def _read_signature(self, node: Function, scope: Scope) -> Iterator[Call]:
+        defaults = {name: scope.value(default) for name, default in parameters(node).items() if default}
+        yield self._call("", [], defaults, node)
         for decorator in node.decorator_list:
-            call = scope.call(decorator if isinstance(decorator, ast.Call) else _bare_call(decorator))
-            if call.callee.endswith(".dag") and not call.args:
-                yield self.call("airflow.DAG", [], {"dag_id": node.name, **call.keywords}, node)
+            args, keywords = scope.arguments(decorator) if isinstance(decorator, ast.Call) else ([], {})
+            if scope.full_name(decorator).endswith(".dag") and not args:
+                yield self._call("airflow.DAG", [], {"dag_id": node.name, **keywords}, node)
+
+    def _follow(self, node: ast.Call, call: Call, scope: Scope) -> Iterator[Clue]:
+        """Reads again the function or class that a call leads to, now with the arguments that it is given."""
+        callee, args, keywords = call.callee, call.args, call.keywords
+        if function := next((each.value for each in node.keywords if each.arg == "python_callable"), None):
+            callee, args, keywords = (
+                scope.full_name(function),
+                keywords.get("op_args", []),
+                keywords.get("op_kwargs", {}),
+            )
+        if isinstance(args, list) and isinstance(keywords, dict):
+            for home in self._source.homes_of(callee) if "." in callee else [self]:
+                yield from home._read_called(callee.rpartition(".")[2], args, keywords)
+
+    def _read_called(self, name: str, args: list[Any], keywords: Mapping[str, Any]) -> Iterator[Clue]:
+        if name not in self._definitions:
+            return
+        node, outer = self._definitions[name]
+        scope, followed = outer.inside(node, args, keywords), self._followed[node]
+        if repr(scope.values) not in followed and len(followed) < _MOST_CALLS:
+            followed.add(repr(scope.values))
+            for statement in node.body:
+                yield from self._read(statement, scope)
+
+    def _call(self, callee: str, args: list[Any], keywords: Mapping[str, Any], node: ast.expr | ast.stmt) -> Call:
+        return Call(callee, args, keywords, Place(self.file, node.lineno), self._packages)
 
 
-def _as_text(value: Any) -> str:
-    return str(value) if isinstance(value, str | int) else UNKNOWN
-
-
-def _bare_call(function: ast.expr) -> ast.Call:
-    return ast.copy_location(ast.Call(function, [], []), function)
-
-
-def _callee(node: ast.expr) -> str:
-    """The dotted name, through calls: "SFTPHook.store_file" for `SFTPHook("a").store_file`."""
-    match node:
-        case ast.Name(id=name):
-            return name
-        case ast.Attribute(value=owner, attr=name):
-            return f"{_callee(owner)}.{name}"
-        case ast.Call(func=function):
-            return _callee(function)
-    return ""
-
-
-def _parameters(node: _Function) -> dict[str, ast.expr | None]:
-    positional = [*node.args.posonlyargs, *node.args.args]
-    defaults = [*[None] * (len(positional) - len(node.args.defaults)), *node.args.defaults, *node.args.kw_defaults]
-    return {arg.arg: default for arg, default in zip([*positional, *node.args.kwonlyargs], defaults, strict=True)}
-
-
-def _own_nodes(body: list[ast.stmt]) -> Iterator[ast.stmt]:
-    """The statements of a body at any depth, but not those of the functions in it."""
-    for node in body:
-        yield node
-        if not isinstance(node, _Function):
-            yield from _own_nodes([child for child in ast.iter_child_nodes(node) if isinstance(child, ast.stmt)])
-
-
-def _aliases(tree: ast.Module) -> Iterator[tuple[str, str]]:
+def _imports(tree: ast.Module) -> Iterator[tuple[str, str]]:
+    """Each import, as the code goes on to write it and in full."""
     for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            package = node.module if isinstance(node, ast.ImportFrom) else None
             for alias in node.names:
-                first = alias.name.partition(".")[0]
-                yield (alias.asname, alias.name) if alias.asname else (first, first)
-        elif isinstance(node, ast.ImportFrom):
-            for alias in node.names:
-                yield alias.asname or alias.name, ".".join(filter(None, (node.module, alias.name)))
+                yield alias.asname or alias.name, f"{package}.{alias.name}" if package else alias.name
 
 
-def _modules(tree: ast.Module) -> Iterator[str]:
-    return (alias.name for node in ast.walk(tree) if isinstance(node, ast.Import) for alias in node.names)
+def _files_in(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(
+            name for name in folders if name[0] != "." and not Path(parent, name, "pyvenv.cfg").exists()
+        )
+        files = (Path(parent, name) for name in sorted(names) if name.endswith((".py", ".sql", ".sh")))
+        yield from (file for file in files if file.is_file() and file.stat().st_size < _LARGEST_FILE)

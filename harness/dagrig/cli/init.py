@@ -24,11 +24,10 @@ def main(args: argparse.Namespace) -> int:
 
     terminal = Terminal()
     with terminal.working("Reading the DAGs"):
-        result = adopt(Path.cwd(), args.dags)
+        result = adopt(Path.cwd(), args.dags and args.dags.resolve())
 
-    terminal.say(
-        f"Found {counted(len(result.tests), 'DAG')} in {os.path.relpath(result.dags)} ({result.layout} layout)."
-    )
+    dags = counted(len(result.tests), "DAG")
+    terminal.say(f"Found {dags} in {os.path.relpath(result.layout.dags)} ({result.layout.name} layout).")
     lists = {
         "Added to [tool.dagrig] in pyproject.toml": result.settings,
         "Wrote": [os.path.relpath(file) for file, written in result.tests.items() if written],

@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from dagrig.cli import options
+from dagrig.cli.options import add_backend, settings_for
+from dagrig.cli.seeds import add_seeds, seeds_for
 from dagrig.errors import DagrigError
 from dagrig.simulate.steps import Step
 
@@ -28,15 +29,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--report", metavar="F.html", type=Path, help="write the run as a web page")
     parser.add_argument("--keep", action="store_true", help="hold the servers after the run, until Ctrl-C")
     parser.add_argument("--print-test", action="store_true", help="print the run as a pytest scenario, with assertions")
-    options.add_backend(parser)
-    options.add_seeds(parser, for_a_run=True)
+    add_backend(parser)
+    add_seeds(parser, for_a_run=True)
 
 
 def main(args: argparse.Namespace) -> int:
     from dagrig.report.page import check_destination
     from dagrig.report.terminal import Terminal
     from dagrig.session import Session
-    from dagrig.simulate.once import Simulation, list_dags
+    from dagrig.simulate.listing import list_dags
+    from dagrig.simulate.simulation import Simulation
 
     given = {"logical_date": args.date, "conf": args.conf, "tasks": args.task}
     if args.dag_id is None and any([*given.values(), args.report, args.keep, args.print_test]):
@@ -44,14 +46,14 @@ def main(args: argparse.Namespace) -> int:
     if args.report:
         check_destination(args.report)
     terminal = Terminal(sys.stderr if args.print_test else None)
-    seeds = options.seeds_for(args)
-    with Session(options.settings_for(args)) as session:
+    seeds = seeds_for(args)
+    with Session(settings_for(args)) as session:
         if args.dag_id is None:
             list_dags(session, seeds, terminal)
             return 0
-        call = Step(None, "run", (args.dag_id,), {name: value for name, value in given.items() if value is not None})
-        simulation = Simulation(seeds, call, args.report, args.keep, args.print_test)
-        return 0 if simulation.perform(session, terminal) else 1
+        call = Step("rig.run", (args.dag_id,), {name: value for name, value in given.items() if value is not None})
+        simulation = Simulation(session, terminal, seeds)
+        return 0 if simulation.perform(call, report=args.report, print_test=args.print_test, keep=args.keep) else 1
 
 
 def _conf(text: str) -> dict[str, Any]:

@@ -2,7 +2,8 @@
 
 import argparse
 
-from dagrig.cli import options
+from dagrig.cli.options import add_backend, settings_for
+from dagrig.cli.seeds import add_seeds, seeds_for
 
 EXAMPLES = """examples:
   dagrig up                                     Postgres, MongoDB, SFTP and every other server in [tool.dagrig]
@@ -13,8 +14,8 @@ EXAMPLES = """examples:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = EXAMPLES
     parser.add_argument("services", nargs="*", metavar="SERVICE", help="start only these, and those that are seeded")
-    options.add_backend(parser)
-    options.add_seeds(parser, for_a_run=False)
+    add_backend(parser)
+    add_seeds(parser, for_a_run=False)
 
 
 def main(args: argparse.Namespace) -> int:
@@ -22,11 +23,11 @@ def main(args: argparse.Namespace) -> int:
     from dagrig.session import Session
     from dagrig.simulate.holding import hold, start
 
-    terminal = Terminal()
-    with Session(options.settings_for(args, needs_dags=False)) as session, session.rig() as rig:
+    terminal, seeds = Terminal(), seeds_for(args)
+    with Session(settings_for(args, needs_dags=False)) as session, session.rig() as rig:
         with terminal.working("Starting the servers"):
             start(session, args.services, terminal)
-            for seed in options.seeds_for(args):
+            for seed in seeds:
                 seed(rig)
         hold(session, terminal)
     return 0

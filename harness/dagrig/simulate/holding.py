@@ -37,6 +37,9 @@ def start(session: Session, names: Sequence[str], terminal: Terminal) -> None:
 
 def hold(session: Session, terminal: Terminal) -> None:
     """Until Ctrl-C, or until a server dies."""
+    if not session.pool.used:
+        terminal.say("\nThe run used no server, so there is none to keep.")
+        return
     with suppress(KeyboardInterrupt):
         for name, service in session.pool.used.items():
             terminal.say((f"\n{name}", "bold"))
@@ -60,15 +63,8 @@ def _ways_in(service: Any) -> list[tuple[str, str]]:
         return [("mongosh", f"mongosh {url}")]
     known_hosts = service.server.folder / "known_hosts"
     known_hosts.write_text(f"[{host}]:{port} {service.host_key}")
-    command = [
-        "sftp",
-        "-i",
-        service.key_file,
-        f"-oUserKnownHostsFile={known_hosts}",
-        f"-P{port}",
-        f"{own['login']}@{host}",
-    ]
-    return [("sftp", shlex.join(map(str, command))), ("URL", service.url)]
+    command = ["sftp", "-i", str(service.key_file), f"-oUserKnownHostsFile={known_hosts}", f"-P{port}"]
+    return [("sftp", shlex.join([*command, f"{own['login']}@{host}"])), ("URL", service.url)]
 
 
 def _airflow_lines(session: Session) -> Iterator[str]:

@@ -13,6 +13,7 @@ from pathlib import Path
 from types import NoneType
 from typing import Any
 
+from dagrig.adopt.spelling import service_source
 from dagrig.data.changes import Change
 from dagrig.errors import DagrigError
 from dagrig.report.literals import identifier, literal
@@ -20,7 +21,7 @@ from dagrig.report.masking import Masker
 from dagrig.results import Run
 from dagrig.rig import Rig
 from dagrig.session import Session
-from dagrig.simulate.steps import Step, service_source
+from dagrig.simulate.steps import Step
 
 MOST_ROWS = 20  # a longer table is counted, not spelt out
 MOST_CHECKS = 20  # of tasks, and of datasets
@@ -36,11 +37,12 @@ class Scenario:
         self._facts = list(self._task_facts(run))
         self._counts: dict[str, int] = {}
         self._tables: dict[str, list[dict[str, Any]]] = {}
-        for change in sorted(changes, key=lambda change: change.kind == "file")[:MOST_CHECKS]:
-            if change.kind == "file" and change.service != "http":
+        left = (change for change in changes if change.service not in ("http", "airflow"))  # requests; Variables
+        for change in sorted(left, key=lambda change: change.kind == "file")[:MOST_CHECKS]:
+            if change.kind == "file":
                 self._facts += self._file_facts(rig, change)
-            elif change.kind != "file" and change.status != "dropped" and change.service not in ("http", "airflow"):
-                source = _rows_source(rig, change)
+            elif change.status != "dropped":
+                source = _rows_source(change)
                 self._counts[source] = change.rows_after
                 if 0 < change.rows_after <= MOST_ROWS:
                     self._tables[source] = _rows(source, rig)
@@ -76,7 +78,7 @@ class Scenario:
                 yield f"assert type({source}.error).__name__ == {literal(type(task.error).__name__)}"
             if task.tries > 1:
                 yield f"assert {source}.tries == {task.tries}"
-            if task.xcom is not None and self._lasts(task.xcom):
+            if task.state == "success" and task.xcom is not None and self._lasts(task.xcom):
                 yield f"assert {source}.xcom {'is' if isinstance(task.xcom, bool) else '=='} {literal(task.xcom)}"
 
     def _file_facts(self, rig: Rig, change: Change) -> Iterator[str]:
@@ -125,14 +127,11 @@ def _of_this_session(session: Session) -> re.Pattern[str]:
     return re.compile("|".join([*patterns, "/dagrig-", re.escape(str(session.settings.root))]))
 
 
-def _rows_source(rig: Rig, change: Change) -> str:
-    service = service_source(change.service)
+def _rows_source(change: Change) -> str:
     if change.kind == "collection":
-        return f"{service}.collection({literal(change.dataset)})"
+        return f"{service_source(change.service)}.collection({literal(change.dataset)})"
     database, _, table = change.dataset.partition(".")
-    if database != rig.service(change.service).connection()["schema"]:
-        service += f".database({literal(database)})"
-    return f"{service}.table({literal(table.removeprefix('public.'))})"
+    return f"{service_source(change.service, database)}.table({literal(table.removeprefix('public.'))})"
 
 
 def _rows(source: str, rig: Rig) -> list[dict[str, Any]]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,14 +13,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Step:
-    service: str | None  # None for the rig itself
-    method: str  # may be dotted
+    function: str  # as a test writes it, such as "rig.sftp.put"
     args: tuple[Any, ...]
     keywords: Mapping[str, Any] = field(default_factory=dict)
 
     def __call__(self, rig: "Rig") -> Any:
-        owner: Any = rig.service(self.service) if self.service else rig
-        return reduce(getattr, self.method.split("."), owner)(*self.args, **self.keywords)
+        return eval(self.function, {"rig": rig})(*self.args, **self.keywords)
 
     def source(self, root: Path) -> str:
         """Files of the project are named from its root, so that the test works in any checkout."""
@@ -29,10 +26,4 @@ class Step:
             arg.relative_to(root) if isinstance(arg, Path) and arg.is_relative_to(root) else arg for arg in self.args
         ]
         listed = [*map(literal, args), *(f"{name}={literal(value)}" for name, value in self.keywords.items())]
-        return f"{service_source(self.service)}.{self.method}({', '.join(listed)})"
-
-
-def service_source(service: str | None) -> str:
-    if service is None:
-        return "rig"
-    return f"rig.{service}" if service.isidentifier() else f"rig.service({literal(service)})"
+        return f"{self.function}({', '.join(listed)})"
