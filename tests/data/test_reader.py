@@ -53,6 +53,7 @@ FORMS = {
     "title": "Customers\n" + CLEAN,
     "title and gap": "Customers, January\n\n" + written(";"),
     "padded title": "Customers,,\n,,\n" + CLEAN,
+    "padded title with a comma": "Customers, January,\n" + CLEAN,
     "export details": "Exported,2025-01-31\nBy,Ann\n\n" + CLEAN,
     "padded export details": "Exported,2025-01-31,\nBy,Ann,\n,,\n" + CLEAN,
     "title with another separator": "Sales; January\n" + CLEAN.replace("id,", '"id",'),
@@ -86,6 +87,13 @@ def test_names_take_the_spelling_of_known_columns():
         ("the id,tags\n1,a|b|c\n2,d|e|f\n", {"the id": "2", "tags": "d|e|f"}),
         ("Sales\n\nname,2025\nAnn,1\n", {"name": "Ann", "2025": "1"}),
         ("Sales, January\nname;price\nx;1,5\ny;2,5\n", {"name": "y", "price": "2,5"}),
+        ("Sales, January\n\nid,name\n1,Ann\n", {"id": "1", "name": "Ann"}),
+        ("name, city\nAnn,Rome\n", {"name": "Ann", "city": "Rome"}),
+        (" Name , City \nAnn,Rome\n", {"Name": "Ann", "City": "Rome"}),
+        ("Name, City\nAnn,Rome\nBo,Rome\n", {"Name": "Bo", "City": "Rome"}),
+        ("Name, City\nAnn, Rome\n", {"Name": "Ann", "City": "Rome"}),
+        ("name,2025-01-31\nAnn,away\nBo,away\n", {"name": "Bo", "2025-01-31": "away"}),
+        ("2024,2025\n1,2\n", {"2024": "1", "2025": "2"}),
         ("code,name\n1,a\n\nx,b\n2,c\n", {"code": "2", "name": "c"}),
     ],
 )
@@ -147,7 +155,13 @@ def test_files_without_rows(content):
         ("a\nx\n\ny\n", "line 3, .*keep_blank="),
         ("a,b;c\n1,2;3\n", "line 1: .*separator="),
         ("name\nSmith, J\nDoe, J\n", "line 2: .*skip="),
-        ("Sales, January\n\nid,name\n1,Ann\n", "line 3: .*skip="),
+        ("Customers, January\nname,city\nAnn,Rome\nBo,Oslo\n", "line 2: .*skip="),
+        ("고객, 1월\n이름,도시\n김,서울\n", "line 2: .*skip="),
+        ("Customers, January\nBy Ann, Rome\nname,city\nAnn,Rome\n", "line 3: .*skip="),
+        ("Report\n\nCustomers, January\nname,city\nAnn,Rome\n", "line 4: .*skip="),
+        ("Report: customers,January\nname,city\nAnn,Rome\n", "line 2: .*skip="),
+        ("Exported,2025-01-31\nname,city\nAnn,Rome\n", "line 2: .*skip="),
+        ("1,Ann\n2,Bo\n", "line 1: .*header=False"),
         ("Sales, January\n\nname,city\nAnn,Rome\n", "line 3: .*skip="),
         ("Sales, January\nid,name\n1,Ann\n", "line 2: .*skip="),
         ("the id,tags\n1,a|b|c\n2,d|e|f\n3,4,g|h|i\n", "line 4, column 3: the row has 3 cells"),
@@ -167,7 +181,7 @@ def test_data_above_the_header_is_not_taken_for_a_title():
 def test_a_long_cell_is_read_and_one_past_the_limit_is_refused():
     assert len(read('a,b\n1,"' + "x\n" * 500_000 + '"\n')[0]["b"]) == 1_000_000
     with pytest.raises(DagrigError, match=r"line 2, column 2 .*limit of 16,000,000"):
-        read("a,b\n1," + "x" * (text.LIMIT + 1) + "\n")
+        read("a,b\n1," + "x" * (text.LIMIT + 1) + "\n", ["a", "b", "c"])
 
 
 @pytest.mark.parametrize(

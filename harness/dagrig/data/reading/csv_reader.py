@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from dagrig.data.columns import find, folded
 from dagrig.data.reading.csv_grammar import Cells, grammar, is_blank
-from dagrig.data.reading.csv_header import SEPARATORS, Ambiguous, find_header
+from dagrig.data.reading.csv_header import SEPARATORS, find_header
+from dagrig.data.reading.csv_lines import Ambiguous
 from dagrig.data.reading.options import AS_POSTGRES, Options
 from dagrig.data.reading.text import Text, Unreadable, line_ends
 from dagrig.data.visible import counted, shown
@@ -86,8 +87,8 @@ class CsvReader:
                 text.buffer, text.position, separators, known if named else (), named and options.skip is None
             )
         except Ambiguous as doubt:
-            text.advance(doubt.args[0])
-            raise DagrigError(f"{text.label}, line {text.line}: {doubt.args[1]}") from None
+            text.advance(doubt.offset)
+            raise DagrigError(f"{text.label}, line {text.line}: {doubt}") from None
         if header and named:
             self._grammar = header.grammar
             text.advance(header.start)

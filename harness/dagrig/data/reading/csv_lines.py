@@ -1,0 +1,62 @@
+"""The first records of a CSV file, as evidence of where its table starts."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from dagrig.data.reading.csv_grammar import Cells, Grammar, is_blank
+
+_NUMERIC = re.compile(r"\s*[-+]?\d[\d.,:/ -]*")  # dates too
+
+
+class Ambiguous(Exception):
+    """The file can be read in two ways."""
+
+    def __init__(self, line: "Line", remedy: str) -> None:
+        super().__init__(remedy)
+        self.offset = line.start
+
+
+@dataclass(frozen=True)
+class Line:
+    start: int
+    text: str
+    cells: Cells
+    grammar: Grammar
+
+    @property
+    def is_blank(self) -> bool:
+        return is_blank(self.cells)
+
+    @cached_property
+    def width(self) -> int:
+        """Up to the last cell that holds anything."""
+        return max((index + 1 for index, cell in enumerate(self.cells) if cell and cell.strip()), default=0)
+
+    @cached_property
+    def numeric(self) -> set[int]:
+        """The indexes of the cells that hold numbers or dates."""
+        return {index for index, cell in enumerate(self.cells) if cell and _NUMERIC.fullmatch(cell)}
+
+    @property
+    def has_spaces(self) -> bool:
+        """Whether a space follows each separator."""
+        following = self.cells[1 : self.width]
+        return self.grammar.spaced or (bool(following) and all(cell and cell.startswith(" ") for cell in following))
+
+    @property
+    def is_padded(self) -> bool:
+        """Whether a space stands anywhere else at the edge of a cell."""
+        return self.text.startswith(" ") or any(cell and cell.endswith(" ") for cell in self.cells[: self.width])
+
+    def fits(self, row: "Line") -> bool:
+        """Whether this could be the header of that row."""
+        return row.width <= self.width <= len(row.cells)
+
+
+def lines(text: str, start: int, grammar: Grammar) -> Iterator[Line]:
+    """Up to the first that does not parse."""
+    while found := grammar.record(text, start):
+        yield Line(start, found[0], grammar.cells(found[1]), grammar)
+        start = found.end()

@@ -1,0 +1,117 @@
+"""Tells title lines from the header, when there are no column names to go by.
+
+No one sign is proof. A title is narrower than its table, but so is the header of a ragged file; it has a space after
+its comma, but so has a header typed by hand. So a line is taken for a title on several signs, and on one the user is
+asked. With none, the first line is the header.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+from dagrig.data.reading.csv_lines import Ambiguous, Line
+
+TITLE_LINES = 50
+_LABEL = re.compile(r":( |$)")
+
+
+def below_titles(lines: list[Line]) -> Line:
+    """The header, among lines that are not all blank."""
+    for reading in _readings(lines):
+        if not reading.is_possible:
+            continue
+        if reading.is_certain:
+            return below_titles(lines[lines.index(reading.header) :])
+        if reading.is_likely:
+            raise Ambiguous(
+                reading.header,
+                "this may be the header, below a title, or it may be data. If it is the header, pass skip= with the "
+                "number of lines above it. If not, pass skip=0, and put quotes around cells that hold the separator.",
+            )
+    return next(line for line in lines if not line.is_blank)
+
+
+def is_prose(line: Line, header: Line) -> bool:
+    """As "Customers, January" or "Exported:,2025-01-31" is, above "id,name"."""
+    has_label = bool(_LABEL.search(line.cells[0] or ""))
+    return has_label or (line.has_spaces and not line.is_padded and not header.has_spaces)
+
+
+def _readings(lines: list[Line]) -> Iterator["_Reading"]:
+    """With the header at the widest line, and at the first that is wide, that follows a gap, or that is not prose."""
+    filled = [line for line in lines if not line.is_blank]
+    top = filled[:TITLE_LINES]
+    after_gaps = [line for gap, line in pairwise(lines) if gap.is_blank and line in top[1:]]
+    wide = [line for line in top if line.width > 1]
+    plain = [line for line in wide if not (line.has_spaces or line.numeric or is_prose(line, line))]
+    for header in (max(top, key=lambda line: line.width), *wide[:1], *after_gaps[:1], *plain[:1]):
+        if index := filled.index(header):
+            yield _Reading(filled[:index], header, filled[index + 1 :], apart=header in after_gaps)
+
+
+@dataclass(frozen=True)
+class _Reading:
+    titles: list[Line]
+    header: Line
+    rows: list[Line]
+    apart: bool  # a blank line stands above the header
+
+    @property
+    def is_possible(self) -> bool:
+        """The header names each column, and most rows fit it. Numbers are names only below a plain title and a gap."""
+        header = self.header
+        if header.width < 2 or not all(header.cells[: header.width]):
+            return False
+        if self._lone and self.apart:
+            return len(header.numeric) < header.width
+        return not header.numeric and (not self.rows or len(self._fitting) * 2 > len(self.rows))
+
+    @property
+    def is_certain(self) -> bool:
+        first = self.titles[0]
+        if any(title.width >= self.header.width for title in self.titles):
+            return self._prose and self.apart and self._heads_numbers
+        filled_out = len(first.cells) >= self.header.width  # as a spreadsheet saves a short line
+        phrase = self.header.width > 2 and " " in (first.cells[0] or "").strip()
+        if self.apart or (self._lone and (filled_out or phrase)):
+            return True
+        return self._heads_numbers and (self._prose or not filled_out)
+
+    @property
+    def is_likely(self) -> bool:
+        if self.apart and self._heads_numbers:
+            return True
+        if self._lone:
+            return bool(self.rows) and self._fitting == self.rows
+        return self._prose or (bool(self.titles[0].numeric) and not self._recurs)
+
+    @cached_property
+    def _fitting(self) -> list[Line]:
+        return [row for row in self.rows if self.header.fits(row)]
+
+    @property
+    def _lone(self) -> bool:
+        """Each title is a single cell."""
+        return all(title.width <= 1 for title in self.titles)
+
+    @property
+    def _prose(self) -> bool:
+        """Not "name, city" above "Ann,Rome": a title that is plainer than its header is none."""
+        plainer = self.titles[0].text.islower() and not self.header.text.islower()
+        spaced_table = sum(row.has_spaces for row in self.rows) * 2 > len(self.rows)
+        return is_prose(self.titles[0], self.header) and not (plainer or spaced_table or self._recurs)
+
+    @property
+    def _recurs(self) -> bool:
+        """A cell of the header stands again in its column, as a value would."""
+        names = self.header.cells[: self.header.width]
+        rows = [row for row in self._fitting if row.cells != self.header.cells]
+        return any(name == cell for row in rows for name, cell in zip(names, row.cells, strict=False))
+
+    @property
+    def _heads_numbers(self) -> bool:
+        """Some column holds only numbers below the header, and none between the first line and the header."""
+        columns = set(range(self.header.width)).intersection(*(row.numeric for row in self._fitting))
+        return bool(self._fitting and columns.difference(*(title.numeric for title in self.titles[1:])))
