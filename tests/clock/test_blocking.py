@@ -86,12 +86,14 @@ def test_each_poke_has_the_whole_limit(project):
         {
             "pyproject.toml": "[tool.dagrig]\ntask_limit = 3\n",
             "test_pokes.py": """
+                from threading import Event
+
                 from airflow import DAG
-                from airflow.providers.standard.sensors.bash import BashSensor
+                from airflow.decorators import task
 
                 def test_pokes(rig):
                     with DAG("pokes", schedule=None) as dag:
-                        BashSensor(task_id="wait", bash_command="sleep 0.4; false", timeout=600, soft_fail=True)
+                        task.sensor(lambda: Event().wait(0.4), task_id="wait", timeout=600, soft_fail=True)()
                     rig.run(dag, expect="skipped")
             """,
         }
