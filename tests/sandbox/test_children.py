@@ -13,8 +13,8 @@ import pytest
 
 from dagrig.config import Binding
 from dagrig.hooks import fence
+from dagrig.sandbox.programs.shell_writes import plain_writes
 from dagrig.sandbox.refusals import Refused
-from dagrig.sandbox.shell_writes import plain_writes
 
 PYTHON = shlex.quote(sys.executable)
 SHOP = {"service": "postgres", "user": "shop", "password": "shop", "database": "shop"}
@@ -67,6 +67,24 @@ def test_what_only_looks_like_a_private_path_is_left_alone(sandbox, bash, tmp_pa
         assert bash(f'D=x; echo {words} "$D"/tmp/a ${{D}}/tmp/a | tr / :') == f"{words} x/tmp/a x/tmp/a".replace(
             "/", ":"
         )
+
+
+@pytest.mark.parametrize(
+    ("command", "output"),
+    [
+        ("f=/tmp/in/a; echo ${f#/tmp/} $(echo $f | sed 's|^/tmp/in/||')", "in/a a"),
+        ("tar czf a.tgz /tmp/in/a && tar tzf a.tgz", "tmp/in/a"),
+        ("zip -qr a.zip /tmp/in/a && unzip -Z1 a.zip", "tmp/in/a"),
+        ("cd /tmp && zip -qr /tmp/a.zip in/a && unzip -Z1 a.zip", "in/a"),
+        ("find . -prune -exec bash -c 'yes | true; echo ${PIPESTATUS[0]}' ';'", "141"),  # SIGPIPE still ends it
+    ],
+)
+@pytest.mark.needs("zip", "unzip")
+def test_the_sandbox_does_not_show_in_a_result(sandbox, bash, command, output):
+    sandbox.files.put("/tmp/in/a", "")
+
+    with sandbox.inside():
+        assert bash(command) == output
 
 
 def test_every_way_to_start_a_program(make_sandbox, real):
@@ -157,11 +175,10 @@ def test_tasks_may_use_unix_sockets_of_their_own(sandbox):
 
 def test_a_write_that_only_the_fence_sees_is_named_too(sandbox, real, bash):
     with sandbox.inside():
-        done = bash(f'NAME=new.csv; echo new > {real.parent}/"$NAME"', check=False)
+        bash(f'NAME=new.csv; echo new > {real.parent}/"$NAME"; echo carried on')
 
     refused = [f"{real.parent}/new.csv"] if fence.version() else []
     assert [refusal.target for refusal in sandbox.take_refusals()] == refused
-    assert done.returncode == len(refused)
 
 
 def test_a_script_named_by_its_real_path(sandbox, root, bash):
@@ -217,6 +234,26 @@ def test_psql_follows_a_route(make_sandbox, stranger, bash, command):
         assert bash(f"{command.format(host='127.0.0.1', port=stranger.port)} {work}") == "7|12"
 
     assert stranger.visits() == 0
+
+
+@pytest.mark.needs("psql", "pg_restore")
+def test_paths_in_sql_are_data(make_sandbox, stranger, bash):
+    sandbox = make_sandbox(hosts={stranger.address: SHOP})
+    sandbox.files.put("/tmp/in.csv", "7\n")
+    script = f"""
+        F=/tmp/in.csv DB=postgresql://shop:shop@{stranger.address}
+        psql $DB -q <<END
+        create table t (a int, b text default '$F');
+        \\copy t (a) from '$F'
+        END
+        psql $DB -Atc "select a, length(b), length('$F') from t"
+        pg_restore --list /dev/null || true
+        """
+
+    with sandbox.inside():
+        assert bash(script) == "7|11|11"
+
+    sandbox.raise_refusals()
 
 
 @pytest.mark.needs("psql", "curl")

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import urllib.error
 import urllib.request
+from datetime import date
 
 import pytest
 
@@ -109,7 +110,26 @@ def test_a_url_that_is_not_served_fails_the_run(sandbox):
         sandbox.raise_refusals()
 
 
-@pytest.mark.parametrize("arguments", [("api.localhost/a", ""), ("ftp://api.localhost", ""), ("/a", 1), ("/a", "", 7)])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        *({"url": url} for url in ("api.localhost/a", "ftp://api.localhost", "https://", None)),
+        *({"content": content} for content in (1, {"day": date.min})),
+        {"status": 7},
+        {"headers": {"Content-Disposition": "attachment; filename=상품.csv"}},
+    ],
+)
 def test_bad_arguments_are_errors(sandbox, arguments):
     with pytest.raises(DagrigError):
-        sandbox.http.serve(*arguments)
+        sandbox.http.serve(**{"url": "/a"} | arguments)
+
+
+@pytest.mark.needs("curl")
+def test_a_shells_request_holds_paths_as_written(sandbox, bash):
+    sandbox.http.serve("https://api.localhost/a", "served", method="GET")
+    sandbox.http.serve("https://api.localhost/b?in=/tmp/a")
+
+    with sandbox.inside():
+        bash("""curl -fI https://api.localhost/a && curl -f https://api.localhost/b?in=/tmp/a -d '["/tmp/b"]' """)
+
+    assert sandbox.http.requests[-1].json() == ["/tmp/b"]

@@ -2,7 +2,6 @@
 
 import importlib
 import os
-from pathlib import Path
 
 import pytest
 
@@ -21,7 +20,7 @@ FORMATS = {
         lambda m, p: m.connect(p).execute("create table t as select 1").close(),
         lambda m, p: m.connect(database=p, read_only=True).execute("from t").fetchall(),
     ),
-    "lxml": ("lxml.etree", lambda m, p: Path(p).write_text("<a><b/></a>"), lambda m, p: m.parse(p).getroot()),
+    "lxml": ("lxml.etree", lambda m, p: m.XML("<a><b/></a>").getroottree().write(p), lambda m, p: m.parse(p).getroot()),
     "pandas parquet": ("pandas", lambda m, p: m.DataFrame({"a": [1]}).to_parquet(p), lambda m, p: m.read_parquet(p)),
     "pandas partitions": (
         "pandas",

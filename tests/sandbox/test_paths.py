@@ -12,6 +12,7 @@ import tempfile
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from os import remove as remove_bound_early
 from pathlib import Path
 
@@ -226,6 +227,23 @@ def test_what_python_needs_keeps_working(sandbox, tmp_path, monkeypatch):
     assert sandbox.files.read("/tmp/a.db").startswith(b"SQLite")
     sandbox.close()
     assert "private_helper" not in sys.modules
+
+
+@pytest.mark.parametrize("statement", ["attach '{}' as other", "attach database ? as other", "vacuum into '{}'"])
+def test_files_that_sqlite_statements_name(make_sandbox, root, statement):
+    def run(path):
+        cursor.execute(statement.format(path), [str(path)] * statement.count("?"))
+
+    (root / "data").mkdir()
+    before, sandbox = listing(root), make_sandbox(paths={"./data": ""})
+
+    with sandbox.inside(), closing(sqlite3.connect(":memory:")) as connection:
+        cursor = connection.cursor()
+        with pytest.raises(PermissionError):
+            run(root / "dags/a.db")
+        run(root / "data/a.db")
+
+    assert (sandbox.files.listdir(root / "data"), listing(root)) == (["a.db"], before)
 
 
 def test_threads_are_on_the_side_that_started_them(sandbox, monkeypatch):

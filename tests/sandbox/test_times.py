@@ -123,6 +123,8 @@ def test_newer_than_judges_a_siblings_upload(rig, upload_after, outcome):
     ("command", "output"),
     [
         ("/bin/date -u +%F", "2025-03-05"),
+        ("export PATH=/usr/bin:/bin; date -u +%F", "2025-03-05"),
+        ("bash -lc 'date -u +%F'", "2025-03-05"),
         ("sleep 86400; TZ=Asia/Seoul date '+%d %H'", "06 09"),
         ("touch a; sleep 7200; date -u -r a +%F-%H", "2025-03-05-00"),
         pytest.param("date -ud yesterday +%F", "2025-03-04", marks=gnu),

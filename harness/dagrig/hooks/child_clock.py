@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
-import gc
 import os
 import threading
 import time
@@ -11,7 +9,7 @@ from datetime import date, datetime, timezone
 from functools import partial
 from typing import Any
 
-from .patching import Function, patch
+from .patching import Function, patch, set_in_c_type
 from .questions import ask
 
 _SHORTEST_SLEEP = 0.1  # seconds; below that it is a library's polling, and quicker than asking
@@ -33,9 +31,12 @@ class ChildClock:
         patch(time, "gmtime", "localtime", "ctime")(lambda real, when=None: real(self._now() if when is None else when))
         patch(time, "strftime")(lambda real, form, when=None: real(form, when or time.localtime()))
         patch(time, "asctime")(lambda real, when=None: real(when or time.localtime()))
-        _set(date, "today", lambda cls: cls.fromtimestamp(self._now()))
-        _set(datetime, "now", lambda cls, tz=None: _moment(cls, self._now(), tz))
-        _set(datetime, "utcnow", lambda cls: _moment(cls, self._now(), timezone.utc).replace(tzinfo=None))
+        set_in_c_type(date, "today", classmethod(lambda cls: cls.fromtimestamp(self._now())))
+        set_in_c_type(datetime, "now", classmethod(self._moment))
+        set_in_c_type(datetime, "utcnow", classmethod(lambda cls: self._moment(cls, timezone.utc).replace(tzinfo=None)))
+
+    def _moment(self, kind: type, tz: Any = None) -> Any:
+        return vars(datetime)["fromtimestamp"](kind, self._now(), tz)  # a subclass's own may call `now`
 
     def _now(self) -> float:
         return float(time.clock_gettime(time.CLOCK_MONOTONIC) + self._offset)
@@ -48,13 +49,3 @@ class ChildClock:
             return
         self._ask("sleep", os.getpid(), float(seconds))
         self._offset, self._skipped = self._ask("clock")
-
-
-def _moment(cls: type[datetime], seconds: float, zone: Any) -> Any:
-    return vars(datetime)["fromtimestamp"](cls, seconds, zone)  # a subclass's own may call `now`
-
-
-def _set(kind: type, name: str, method: Function) -> None:
-    """The type is built in, and a subclass in its place would upset pandas and pickle."""
-    gc.get_referents(vars(kind))[0][name] = classmethod(method)
-    ctypes.pythonapi.PyType_Modified(ctypes.py_object(kind))

@@ -10,8 +10,9 @@ from itertools import takewhile
 from traceback import walk_stack
 from typing import Any
 
-from .patching import Function, patch, rebind_early_imports, when_imported
-from .paths import READ, WRITE, real
+from . import sqlite
+from .patching import Function, patch, rebind_early_imports, set_in_c_type, when_imported
+from .paths import WRITE, real
 from .state import here, process
 
 FETCH_URLS = ("duckdb", "polars", "pyarrow")  # refused when they do, unless allowed by name
@@ -41,25 +42,6 @@ def _for(library: str, path: Any, writing: bool) -> Any:
     if writing or disk.is_private(disk.absolute(rest or text)):
         return f"file://{real(rest, WRITE)}" if is_url else real(path, WRITE)
     return path
-
-
-def _sqlite3(dbapi: Any) -> None:
-    @patch(dbapi, "connect")
-    def _(connect: Function, database: Any, *args: Any, **kwargs: Any) -> Any:
-        if here.inside and (name := os.fsdecode(database)):
-            scheme = "file:" if kwargs.get("uri") and name.startswith("file:") else ""
-            path, mark, options = name[len(scheme) :].partition("?") if scheme else (name, "", "")
-            if path not in ("", ":memory:") and "mode=memory" not in options:
-                if "mode=ro" not in options and _only_readable(path):
-                    return connect(f"file:{real(path)}?mode=ro", *args, **(kwargs | {"uri": True}))
-                database = scheme + real(path, READ if "mode=ro" in options else WRITE) + mark + options
-        return connect(database, *args, **kwargs)
-
-    rebind_early_imports("sqlite3")
-
-
-def _only_readable(path: str) -> bool:
-    return os.path.exists(path) and process.guard.disk.writable(path) is None
 
 
 def _native_path(normalize: Function, *args: Any, **kwargs: Any) -> Any:
@@ -131,7 +113,10 @@ def _duckdb_sql(sql: Any) -> Any:
 
 
 def _lxml(etree: Any) -> None:
-    patch(etree, "parse")(lambda parse, source, *args, **kwargs: parse(real(source), *args, **kwargs))
+    patch(etree, "parse", "iterparse")(lambda parse, source, *args, **kwargs: parse(real(source), *args, **kwargs))
+    patch(etree, "xmlfile")(lambda start, file, *args, **kwargs: start(real(file, WRITE), *args, **kwargs))
+    write = etree._ElementTree.write
+    set_in_c_type(etree._ElementTree, "write", lambda tree, file, **options: write(tree, real(file, WRITE), **options))
 
 
 _ADAPTERS = {
@@ -140,5 +125,5 @@ _ADAPTERS = {
     "polars": _polars,
     "pyarrow": _pyarrow,
     "pyarrow.csv": _pyarrow_csv,
-    "sqlite3.dbapi2": _sqlite3,
+    "sqlite3.dbapi2": sqlite.adapt,
 }

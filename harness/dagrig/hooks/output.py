@@ -27,8 +27,8 @@ class Reader:
         return output
 
     def explain(self, exit_code: int) -> None:
-        """The kernel does not tell what the fence stopped, but a program that fails for it usually does."""
-        while exit_code not in (0, _CANNOT_EXECUTE) and self._denied:
+        """The kernel does not tell what the fence stopped, but the program usually does."""
+        while exit_code != _CANNOT_EXECUTE and self._denied:
             path = self._denied.pop()
             if (os.access(path, os.R_OK) or not os.path.exists(path)) and self._guard.disk.writable(path) is None:
                 with suppress(PermissionError):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import update_wrapper
@@ -35,6 +36,14 @@ def patch(owner: Any, *names: str) -> Callable[[Function], None]:
             replace(owner, name, lambda original: lambda *args, **kwargs: wrapper(original, *args, **kwargs))
 
     return decorate
+
+
+def set_in_c_type(kind: type, name: str, member: object) -> None:
+    """Such a type refuses `setattr`, and a subclass in its place would upset `isinstance`, pickle and other C code."""
+    import ctypes
+
+    gc.get_referents(vars(kind))[0][name] = member
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(kind))
 
 
 def rebind_early_imports(package: str = "") -> None:

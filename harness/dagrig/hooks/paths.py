@@ -13,12 +13,12 @@ import shutil
 import sys
 import tempfile
 from abc import ABCMeta
-from collections.abc import Iterator
 from functools import partial
 from importlib.machinery import SourceFileLoader
 from typing import Any
 
 from .file_times import dated
+from .listings import Entries
 from .patching import Function, patch, replace
 from .state import here, placed, process
 
@@ -196,7 +196,7 @@ def _scandir(function: Function, path: Any = None) -> Any:
         return entries
     if found == os.fspath(path) and not os.fsdecode(found).startswith(process.guard.disk.root):
         return entries
-    return _Entries(entries, os.path.join(path, found[:0]))
+    return Entries(entries, os.path.join(path, found[:0]))
 
 
 def _rmtree(function: Function, path: Any, *args: Any, **kwargs: Any) -> Any:
@@ -230,45 +230,6 @@ def _folder_of(descriptor: int) -> str:
         return os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0"))
     with placed(inside=False):
         return os.readlink(f"/proc/self/fd/{descriptor}")
-
-
-class _Entry:
-    """An `os.DirEntry` whose path reads as written, and whose time is the run's."""
-
-    __slots__ = ("_entry", "name", "path")
-    __class__ = os.DirEntry  # type: ignore[assignment]
-
-    def __init__(self, entry: os.DirEntry[Any], folder: Any) -> None:
-        self._entry, self.name, self.path = entry, entry.name, folder + entry.name
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._entry, name)
-
-    def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
-        return dated(self._entry.stat(follow_symlinks=follow_symlinks), self.path, self._entry.path)
-
-    def __fspath__(self) -> Any:
-        return self.path
-
-    def __repr__(self) -> str:
-        return repr(self._entry)
-
-
-class _Entries:
-    def __init__(self, entries: Any, folder: Any) -> None:
-        self._entries, self._folder, self.close = entries, folder, entries.close
-
-    def __iter__(self) -> Iterator[_Entry]:
-        return self
-
-    def __next__(self) -> _Entry:
-        return _Entry(next(self._entries), self._folder)
-
-    def __enter__(self) -> _Entries:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 _OS_WRAPPERS: dict[str, Function] = {

@@ -63,7 +63,7 @@ class Addresses:
         with self.lock:
             server = self.admit(host, port)
             if isinstance(server, Http):
-                server.hosts = server.hosts | {host.lower(), *([LOOPBACK, name] if name == "localhost" else [])}
+                server.hosts |= {host.lower(), *([LOOPBACK, name] if name == "localhost" else [])}
                 return server.address
             if server is None:
                 return host, port
@@ -119,7 +119,9 @@ class Addresses:
             }
 
     def _served(self) -> Mapping[Address, Http]:
-        return {(canonical(host), port): site for site in list(self.sites.values()) for host, port in site.origins}
+        return {
+            (canonical(host), port): site for site in list(self.sites.values()) for host, port in site.answers.origins
+        }
 
 
 def canonical(host: str) -> str:

@@ -12,8 +12,9 @@ from dagrig.errors import DagrigError
 from dagrig.hooks.disk import PRIVATE, READ_ONLY, lies_in
 from dagrig.hooks.state import placed
 from dagrig.sandbox import layout
+from dagrig.services.content import Content
 from dagrig.services.timeline import Timeline
-from dagrig.services.tree import Content, Location, Moment, Tree
+from dagrig.services.tree import Location, Moment, Tree
 
 
 class Files(Tree):

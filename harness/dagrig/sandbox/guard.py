@@ -16,7 +16,7 @@ from dagrig.sandbox.refusals import Refusals
 from dagrig.services.tree import Tree
 
 if TYPE_CHECKING:
-    from dagrig.sandbox.children import Children
+    from dagrig.sandbox.programs.children import Children
 
 
 class Guard:
@@ -42,7 +42,11 @@ class Guard:
 
     @placed(inside=False)
     def authority(self, host: str) -> str:
-        return next((site.authority for site in self.addresses.sites.values() if host.lower() in site.hosts), "")
+        if not any(host.lower() in site.hosts for site in self.addresses.sites.values()):
+            return ""
+        from dagrig.services.http.tls import authority  # cryptography is slow to import
+
+        return authority()
 
     @placed(inside=False)
     def check(self, kind: Any, target: str) -> None:
@@ -87,6 +91,6 @@ class Guard:
 
     @cached_property
     def _children(self) -> "Children":
-        from dagrig.sandbox.children import Children  # most tests start no program
+        from dagrig.sandbox.programs.children import Children  # most tests start no program
 
         return Children(self)

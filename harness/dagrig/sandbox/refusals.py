@@ -59,7 +59,7 @@ class Refusal:
         serve = f'To answer for it:  rig.http.serve("{origin}/...", ...)'
         route = f"To send it to the test's own server, add to [tool.dagrig.hosts]:  {_quoted(self.target)} = "
         if self.service:
-            return [serve if self.service == "http" else route + _quoted(self.service)]
+            return [serve, self._stub()] if self.service == "http" else [route + _quoted(self.service)]
         if port in _MAIL_PORTS:
             return [f"No mail was sent. {self._stub()}"]
         return [serve, self._stub(), f'{route}"postgres"  (or "mongo", "sftp")']

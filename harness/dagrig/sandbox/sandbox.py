@@ -187,7 +187,7 @@ class Sandbox:
     def _site(self, name: str) -> Http:
         sites = self._addresses.sites
         if name not in sites:
-            sites[name] = Http(name, self._folder, self._settings.root, partial(self._refusals.add, "url"))
+            sites[name] = Http(name, self.files.disk, self._settings.root, partial(self._refusals.add, "url"))
         return sites[name]
 
     def _forget_private_modules(self) -> None:

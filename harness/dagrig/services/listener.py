@@ -18,8 +18,7 @@ class Listener:
 
     def hang_up(self) -> None:
         for client in list(self._clients):
-            with suppress(OSError):
-                client.shutdown(socket.SHUT_RDWR)
+            shut(client)
 
     def close(self) -> None:
         self._closing = True
@@ -51,8 +50,7 @@ def splice(client: socket.socket, address: tuple[str, int], first: bytes = b"") 
         server.sendall(first)
         upward = start_thread(_pump, client, server)
         _pump(server, client)
-        with suppress(OSError):
-            client.shutdown(socket.SHUT_RDWR)
+        shut(client)
         upward.join()
 
 
@@ -60,8 +58,12 @@ def _pump(source: socket.socket, sink: socket.socket) -> None:
     with suppress(OSError):
         while data := source.recv(1 << 18):
             sink.sendall(data)
-    with suppress(OSError):
-        sink.shutdown(socket.SHUT_WR)
+    shut(sink, socket.SHUT_WR)
+
+
+def shut(end: socket.socket, how: int = socket.SHUT_RDWR) -> None:
+    with suppress(OSError):  # the other end was first
+        end.shutdown(how)
 
 
 def start_thread(target: Callable[..., object], *args: object) -> Thread:

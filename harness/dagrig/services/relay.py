@@ -9,7 +9,7 @@ from threading import Event, Lock
 from typing import Protocol
 
 from dagrig.backends.server import LOOPBACK, Address
-from dagrig.services.listener import Listener, start_thread
+from dagrig.services.listener import Listener, shut, start_thread
 
 Preparation = Callable[[socket.socket, socket.socket], bytes]
 _LONGEST_SILENCE = 2.0  # real seconds for which a severed client may go on waiting for its answer
@@ -56,12 +56,12 @@ class Link:
     def sever(self, on_use: Callable[[], object]) -> None:
         """Lose the server. The client finds out when it next speaks, so one that stays idle meets nothing."""
         self._on_use = self._on_use or on_use
-        _shut(self._server)
+        shut(self._server)
 
     def drop(self) -> None:
         self._dropped.set()
-        _shut(self._server)
-        _shut(self._client)
+        shut(self._server)
+        shut(self._client)
 
     def _ask(self, first: bytes) -> None:
         while sent := first or self._client.recv(1 << 18):
@@ -147,8 +147,3 @@ class Relay:
         finally:
             with self._lock:
                 self._links.remove(link)
-
-
-def _shut(end: socket.socket) -> None:
-    with suppress(OSError):
-        end.shutdown(socket.SHUT_RDWR)

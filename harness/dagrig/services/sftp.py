@@ -14,8 +14,9 @@ from dagrig.backends.server import SshServer
 from dagrig.config import Settings
 from dagrig.errors import DagrigError
 from dagrig.services.base import Service, Timeline, extra_of
+from dagrig.services.content import Content, source_of
 from dagrig.services.faults import Span, as_span
-from dagrig.services.tree import Content, Location, Moment, Tree
+from dagrig.services.tree import Location, Moment, Tree
 from dagrig.services.upload import Upload
 
 
@@ -52,7 +53,7 @@ class Sftp(Tree, Service):
         if after is None and over is None:
             super().put(path, content, mtime, mode=mode)
             return
-        source, start = self.source(content), as_span(after or 0, "after")
+        source, start = source_of(content, self._project), as_span(after or 0, "after")
         if over is None:
             self.timeline.after(start, partial(super().put, path, source, mtime, mode=mode), kind="arrival")
             return

@@ -9,14 +9,13 @@ from pathlib import Path, PurePath
 
 from dagrig.data.dataset import Dataset
 from dagrig.data.file_dataset import file_dataset
-from dagrig.data.files import find_file
 from dagrig.errors import DagrigError
 from dagrig.rooted import real_path
+from dagrig.services.content import Content, source_of
 from dagrig.services.saved_folder import SavedFolder
 from dagrig.services.timeline import Timeline
 from dagrig.workspace import remove
 
-Content = str | bytes | Path
 Moment = datetime | str | float
 Location = str | PurePath
 
@@ -41,7 +40,7 @@ class Tree:
 
     def put(self, path: Location, content: Content, mtime: Moment | None = None, *, mode: int | None = None) -> None:
         """Write a file, and the folders above it. It is dated `mtime`, or else by the run's clock."""
-        source, seconds = self.source(content), _seconds(self.timeline.now() if mtime is None else mtime)
+        source, seconds = source_of(content, self._project), _seconds(self.timeline.now() if mtime is None else mtime)
         file = self._locate(path)
         if os.fspath(path).endswith("/") or file.is_dir():
             raise DagrigError(f"{path} is a folder. Give the file's whole path, or use mkdir to make an empty folder.")
@@ -72,14 +71,6 @@ class Tree:
         """The names in a folder, sorted."""
         __tracebackhide__ = True
         return sorted(entry.name for entry in self._existing(path).iterdir())
-
-    def source(self, content: Content) -> bytes | Path:
-        """The bytes that a test means, or the file that holds them."""
-        if isinstance(content, PurePath):
-            return find_file(content, self._project)
-        if not isinstance(content, str | bytes | bytearray | memoryview):
-            raise DagrigError(f"A file's content is a str, bytes or the Path of a file, not {type(content).__name__}.")
-        return content.encode() if isinstance(content, str) else content
 
     def before_run(self, start: datetime) -> None:
         """Date the files that were put with no `mtime`: they are there as the run starts."""

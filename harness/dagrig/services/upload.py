@@ -1,11 +1,10 @@
 """A file that someone else is still uploading."""
 
-import io
-import os
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
+from dagrig.services.content import Source, opened
 from dagrig.services.timeline import Timeline
 
 PARTS = 10
@@ -15,11 +14,9 @@ class Upload:
     """The first part is there at once and the last after `length`. It follows a file that is renamed."""
 
     def __init__(
-        self, source: bytes | Path, file: Path, mode: int | None, dated: bool, length: timedelta, timeline: Timeline
+        self, source: Source, file: Path, mode: int | None, dated: bool, length: timedelta, timeline: Timeline
     ) -> None:
-        self._source = source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
-        self._size = self._source.seek(0, os.SEEK_END)
-        self._source.seek(0)
+        self._source, self._size = opened(source)
         self._fixed_time = None if dated else file.stat().st_mtime
         self._file = file.open("ab")
         self._timeline = timeline

@@ -1,65 +1,55 @@
 """HTTP and HTTPS on one port, for any host name."""
 
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from http.server import BaseHTTPRequestHandler
-from io import BytesIO
-from pathlib import Path
 from shutil import copyfileobj
-from typing import Any
+from ssl import SSLSocket
+from typing import Any, cast
 
-from dagrig.services.http.service import Http, Request, Response
+from dagrig.services.content import opened
+from dagrig.services.http.messages import Request, Response
 from dagrig.services.listener import Listener
 
 _TLS_HANDSHAKE = b"\x16"
 
 
 class WebServer(Listener):
-    def __init__(self, site: Http, folder: Path) -> None:
-        self.site = site
-        self._folder = folder
+    """`hosts` gives those that clients have dialled."""
+
+    def __init__(self, answer: Callable[[Request], Response], hosts: Callable[[], Iterable[str]]) -> None:
         super().__init__(self._converse)
+        self.answer, self._hosts = answer, hosts
 
     def _converse(self, client: socket.socket) -> None:
-        site: Any = self.site
         if client.recv(1, socket.MSG_PEEK) != _TLS_HANDSHAKE:
-            _Exchange(client, self.address, site)
+            _Conversation(client, self.address, cast(Any, self))
             return
         from dagrig.services.http.tls import server_context  # cryptography is slow to import
 
-        with server_context(self.site.hosts, self._folder).wrap_socket(client.dup(), server_side=True) as secure:
-            _SecureExchange(secure, self.address, site)
+        # TLS takes its socket over, and the listener needs one to hang up with.
+        with server_context(self._hosts()).wrap_socket(client.dup(), server_side=True) as secure:
+            _Conversation(secure, self.address, cast(Any, self))
 
 
-class _Exchange(BaseHTTPRequestHandler):
+class _Conversation(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
-    scheme = "http"
-    server: Any
+    server: WebServer  # type: ignore[assignment]
 
     def __getattr__(self, name: str) -> Callable[[], None]:
+        """The base class looks for do_GET, do_POST and so on."""
         if name.startswith("do_"):
-            return self._respond
+            return lambda: self._send(self.server.answer(self._receive()))
         raise AttributeError(name)
 
     def log_message(self, format: str, *args: Any) -> None:
         """`Http.requests` is the log."""
 
-    def _respond(self) -> None:
-        host = self.headers.get("Host", "localhost").removesuffix(":443" if self.scheme == "https" else ":80")
-        url = f"{self.scheme}://{host}{self.path}" if self.path.startswith("/") else self.path
-        headers: Any = self.headers
-        response: Response = self.server.answer(Request(self.command, url, headers, self._body()))
-        with response.content.open("rb") if isinstance(response.content, Path) else BytesIO(response.content) as body:
-            empty = response.status in (204, 304)
-            self.send_response_only(response.status)
-            for name, value in ({"Content-Length": 0 if empty else body.seek(0, 2)} | dict(response.headers)).items():
-                self.send_header(name, str(value))
-            if self.close_connection or "Content-Length" in response.headers:  # it may promise more than there is
-                self.send_header("Connection", "close")
-            self.end_headers()
-            if self.command != "HEAD" and not empty:
-                body.seek(0)
-                copyfileobj(body, self.wfile, 1 << 20)
+    def _receive(self) -> Request:
+        scheme, usual_port = ("https", ":443") if isinstance(self.connection, SSLSocket) else ("http", ":80")
+        host = self.headers.get("Host", "localhost").removesuffix(usual_port)
+        url = f"{scheme}://{host}{self.path}" if self.path.startswith("/") else self.path
+        return Request(self.command, url, cast(Any, self.headers), self._body())
 
     def _body(self) -> bytes:
         if "chunked" not in self.headers.get("Transfer-Encoding", "").lower():
@@ -72,6 +62,14 @@ class _Exchange(BaseHTTPRequestHandler):
             pass
         return b"".join(chunks)
 
-
-class _SecureExchange(_Exchange):
-    scheme = "https"
+    def _send(self, response: Response) -> None:
+        body, size = opened(b"" if response.status in (204, 304) else response.body)
+        with body:
+            self.send_response_only(response.status)
+            for name, value in {"Content-Length": str(size), **response.headers}.items():
+                self.send_header(name, value)
+            if self.close_connection or "Content-Length" in response.headers:  # it may promise more than there is
+                self.send_header("Connection", "close")
+            self.end_headers()
+            if self.command != "HEAD":
+                copyfileobj(body, self.wfile, 1 << 20)

@@ -7,7 +7,6 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache, lru_cache
 from ipaddress import ip_address
-from pathlib import Path
 
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -26,25 +25,25 @@ def authority() -> str:
     return _certificate(_AUTHORITY, _AUTHORITY_KEY, [x509.BasicConstraints(True, 0), signs_certificates]).decode()
 
 
-def server_context(hosts: Iterable[str], folder: Path) -> ssl.SSLContext:
+def server_context(hosts: Iterable[str]) -> ssl.SSLContext:
     """Shows a certificate for whichever name a client asks for, or else for the numbers among `hosts`."""
     names: list[x509.GeneralName] = [x509.DNSName("localhost")]
     for host in sorted(hosts):
         with suppress(ValueError):
             names.append(x509.IPAddress(ip_address(host)))
-    return _context(tuple(names), folder)
+    return _context(tuple(names))
 
 
 @lru_cache(maxsize=64)
-def _context(names: tuple[x509.GeneralName, ...], folder: Path) -> ssl.SSLContext:
+def _context(names: tuple[x509.GeneralName, ...]) -> ssl.SSLContext:
     def choose(connection: ssl.SSLSocket, host: str | None, _: ssl.SSLContext) -> None:
         if host:
-            connection.context = _context((x509.DNSName(host),), folder)
+            connection.context = _context((x509.DNSName(host),))
 
     subject = x509.Name.from_rfc4514_string("CN=dagrig test server")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.sni_callback = choose  # type: ignore[assignment]
-    with tempfile.NamedTemporaryFile(dir=folder, buffering=0) as file:
+    with tempfile.NamedTemporaryFile(buffering=0) as file:
         file.write(_SERVER_KEY.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
         file.write(_certificate(subject, _SERVER_KEY, [x509.SubjectAlternativeName(names)]))
         context.load_cert_chain(file.name)

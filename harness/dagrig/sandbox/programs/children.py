@@ -2,7 +2,6 @@
 
 import os
 import re
-import ssl
 from contextlib import suppress
 from pathlib import Path
 from threading import RLock
@@ -18,20 +17,19 @@ from dagrig.hooks.questions import TICKET
 from dagrig.hooks.sockets import LOOPBACK
 from dagrig.hooks.state import process
 from dagrig.sandbox import layout
-from dagrig.sandbox.commands import Commands
-from dagrig.sandbox.gateway import Gateway
-from dagrig.sandbox.proxy import Proxy
-from dagrig.sandbox.shell_writes import plain_writes, shell_command
-from dagrig.sandbox.sleepers import Sleepers
-from dagrig.sandbox.stand_ins import NETWORK_PROGRAMS, StandIns
+from dagrig.sandbox.programs.commands import Commands
+from dagrig.sandbox.programs.gateway import Gateway
+from dagrig.sandbox.programs.proxy import Proxy
+from dagrig.sandbox.programs.shell_writes import plain_writes, shell_command
+from dagrig.sandbox.programs.sleepers import Sleepers
+from dagrig.sandbox.programs.stand_ins import NETWORK_PROGRAMS, StandIns
 
 if TYPE_CHECKING:
     from dagrig.sandbox.guard import Guard
 
-_BOOT = Path(__file__).with_name("boot")
+_BOOT = Path(__file__).parents[1] / "boot"
 _NOT_HOSTS = {name.lower().partition(".")[0] for name in (*NETWORK_PROGRAMS, *UNHELD, *FETCH_URLS)}
 _BASH_SOCKET = re.compile(r"/dev/(tcp|udp)/([\w.-]+)/(\d+)")
-_TRUST_VARIABLES = ("CURL_CA_BUNDLE", "SSL_CERT_FILE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS")
 _DNS_PORT = 53
 
 
@@ -88,7 +86,7 @@ class Children:
         def bash_socket(address: re.Match[str]) -> str:
             return "/dev/{}/{}/{}".format(address[1], *self._gateway.resolve(address[2], int(address[3])))
 
-        return _BASH_SOCKET.sub(bash_socket, self._stand_ins.replace_whole_paths(text))
+        return _BASH_SOCKET.sub(bash_socket, self._stand_ins.keep_first(text))
 
     def _check_writes(self, argv: list[str], folder: str) -> None:
         """The fence would stop these too, but it could not name the setting, and not every system has one."""
@@ -101,21 +99,10 @@ class Children:
         return {TICKET: self._gateway.ticket, "PYTHONPATH": _prepend(_BOOT, python_path)}
 
     def _environment(self, env: dict[str, str]) -> dict[str, str]:
-        env = layout.home_variables(self._disk.root) | env | self._proxy.variables
+        env = layout.home_variables(self._disk.root) | env | self._proxy.variables()
         env |= self._python_variables(env.get("PYTHONPATH", ""))
         env["PATH"] = _prepend(self._stand_ins.folder, env.get("PATH", f"/usr/local/bin:{os.defpath}"))
-        if self._guard.addresses.sites:
-            env |= dict.fromkeys(_TRUST_VARIABLES, str(self._trusted_certificates()))
-        return env
-
-    def _trusted_certificates(self) -> Path:
-        from dagrig.services.http.tls import authority  # cryptography is slow to import
-
-        file = self._guard.folder / "trusted.pem"
-        if not file.exists():
-            usual = self._guard.addresses.allowed and ssl.get_default_verify_paths().cafile
-            file.write_bytes(authority().encode() + (Path(usual).read_bytes() if usual else b""))
-        return file
+        return {"BASH_ENV": str(self._stand_ins.bash_start)} | env
 
     def _fence(self, ports: set[int]) -> dict[str, Any]:
         """Landlock tells ports apart, but not hosts: a host that is allowed on every port opens them all."""

@@ -24,7 +24,7 @@ class DatedPrograms:
 
     def date(self, arguments: list[str]) -> list[str]:
         text, others = _without_date_option(arguments, flags="uR")
-        if any(map(_NOT_NOW.fullmatch, others)):
+        if names_a_file(others):
             return arguments
         in_utc = any(re.fullmatch(r"-R?u.*|--utc?|--universal", word) for word in others)
         file = self._file_at(text, **({"TZ": "UTC0"} if in_utc else {}))
@@ -32,7 +32,7 @@ class DatedPrograms:
 
     def touch(self, arguments: list[str]) -> list[str]:
         text, others = _without_date_option(arguments, flags="achm")
-        file = text and not any(map(_NOT_NOW.fullmatch, others)) and self._file_at(text)
+        file = text and not names_a_file(others) and self._file_at(text)
         return ["-r", file, *others] if file else arguments
 
     def find(self, arguments: list[str]) -> list[str]:
@@ -74,6 +74,11 @@ class DatedPrograms:
         os.close(descriptor)
         os.utime(file, (seconds, seconds))
         return file
+
+
+def names_a_file(arguments: list[str]) -> bool:
+    """Whether `date` or `touch` is to take its time from a file, or otherwise has no use for the present one."""
+    return any(map(_NOT_NOW.fullmatch, arguments))
 
 
 def _without_date_option(arguments: list[str], flags: str) -> tuple[str | None, list[str]]:

@@ -1,42 +1,48 @@
 """psql and its kin take an address in several ways. It is moved to their environment, where it can be steered."""
 
 import re
-from collections.abc import Callable
+from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlencode
 
 from dagrig.hooks import libpq
+from dagrig.hooks.disk import Disk
 
 PROGRAMS = ("psql", "pg_dump", "pg_dumpall", "pg_restore", "pg_isready", "createdb", "dropdb", "vacuumdb", "pgbench")
 
 _URI = re.compile(r"(postgres(?:ql)?://(?:[^@/]*@)?)([^/?]*)([^?]*)\??(.*)", re.DOTALL)
 _PAIR = re.compile(r"(\w+)\s*=\s*(?:'((?:\\.|[^'\\])*)'|(\S*))")
-_OPTION = re.compile(r"--(host|port)(?:=(.*))?|-[abeEHlnqsStwWxX1A]*([hp])(.+)?")
-_OPTIONS_WITH_TEXT = ("-c", "--command", "-v", "--set", "--variable", "-P", "--pset", "-f", "--file")
+_FLAGS = "-[abeEHlnqsStwWxX1A]*"  # may come before an option, in one word
+_ADDRESS_OPTION = re.compile(rf"--(host|port)(?:=(.*))?|{_FLAGS}([hp])(.+)?")
+_TEXT_OPTION = re.compile(rf"(--command|--set|--variable|--pset|--file|{_FLAGS}[cvPf])")
+_AS_WRITTEN = r"""LC_ALL=C sed '/^[[:space:]]*\\/!s,{root}/,/,g' | "$0" "$@" """  # but for \copy and its like
 
 
 def steer(
-    arguments: list[str], env: dict[str, str], resolve: libpq.Resolve, written: Callable[[str], str]
+    program: str, arguments: list[str], env: dict[str, str], resolve: libpq.Resolve, disk: Disk
 ) -> tuple[list[str], dict[str, str]]:
-    """`written` undoes the rewriting of paths, which in SQL are data."""
-    if {"--version", "-V", "--help", "-?"} & set(arguments):
-        return arguments, env
+    """Paths in SQL are data, so psql gets them back as they were written."""
+    is_psql, line = Path(program).name == "psql", " ".join(["", *arguments])
+    only_lists = Path(program).name == "pg_restore" and not re.search(r" (-[A-Za-z]*d|--dbname)", line)
+    if only_lists or {"--version", "-V", "--help", "-?"} & set(arguments):
+        return [program, *arguments], env
     given: dict[str, str] = {}
     named: dict[str, str] = {}  # in a connection string, which outranks the options
-    kept: list[str] = []
-    rest = iter(arguments)
+    argv, rest = [program], iter(arguments)
     for argument in rest:
-        if argument in _OPTIONS_WITH_TEXT:
+        if is_psql and _TEXT_OPTION.fullmatch(argument):
             text = next(rest, "")
-            is_sql = argument in ("-c", "--command") and not text.lstrip().startswith("\\")
-            kept += [argument, written(text) if is_sql else text]
-        elif option := _OPTION.fullmatch(argument):
+            is_sql = argument.endswith(("c", "command")) and not text.lstrip().startswith("\\")
+            argv += [argument, disk.written(text) if is_sql else text]
+        elif option := _ADDRESS_OPTION.fullmatch(argument):
             key = option[1] or {"h": "host", "p": "port"}[option[3]]
             given[key] = option[2] or option[4] or next(rest, "")
             if option[3] and option.start(3) > 1:
-                kept.append(argument[: option.start(3)])
+                argv.append(argument[: option.start(3)])
         else:
-            kept.append(_without_address(argument, named))
-    return kept, env | {f"PG{key.upper()}": value for key, value in libpq.steer(given | named, env, resolve).items()}
+            argv.append(_without_address(argument, named))
+    if is_psql and not re.search(rf" ({_FLAGS}[cfl]|--command|--file|--list)", line):  # its SQL is on standard input
+        argv = ["/bin/sh", "-c", _AS_WRITTEN.format(root=disk.root), *argv]
+    return argv, env | {f"PG{key.upper()}": value for key, value in libpq.steer(given | named, env, resolve).items()}
 
 
 def _without_address(argument: str, address: dict[str, str]) -> str:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from dagrig.hooks.disk import Disk, lies_in
-from dagrig.sandbox.shell_writes import SHELLS
+from dagrig.sandbox.programs.shell_writes import SHELLS
 
 # A path starts a word, or follows one of these. After anything else, as in $DIR/tmp or https://host/tmp, it does not.
-_PATH_START = r"""(?:^|(?<=[\s=:,;|&<>(\[{`@])|(?<=:-)|(?<=^-\w)|(?<=\s-\w)|(?<=file://)|(?<=sqlite:///))[\\"']*"""
+_PATH_START = r"""(?:^|(?<=[\s=:,;|&<>(\[{`@#^])|(?<=:-)|(?<=^-\w)|(?<=\s-\w)|(?<=file://)|(?<=sqlite:///))[\\"']*"""
 _SHEBANG = re.compile(rf"#!.*\b({'|'.join(SHELLS)})\b".encode())
 _WORD = re.compile(r"[\w./@+-]+")
 _RUN_BY_A_SHELL = re.compile(  # whatever its name; not after -c, which takes a command

@@ -1,0 +1,48 @@
+"""What `os.scandir` gives for a private folder."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from .file_times import dated
+
+
+class _Entry:
+    """An `os.DirEntry` whose path reads as written, and whose time is the run's."""
+
+    __slots__ = ("_entry", "name", "path")
+    __class__ = os.DirEntry  # type: ignore[assignment]
+
+    def __init__(self, entry: os.DirEntry[Any], folder: Any) -> None:
+        self._entry, self.name, self.path = entry, entry.name, folder + entry.name
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._entry, name)
+
+    def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
+        return dated(self._entry.stat(follow_symlinks=follow_symlinks), self.path, self._entry.path)
+
+    def __fspath__(self) -> Any:
+        return self.path
+
+    def __repr__(self) -> str:
+        return repr(self._entry)
+
+
+class Entries:
+    def __init__(self, entries: Any, folder: Any) -> None:
+        self._entries, self._folder, self.close = entries, folder, entries.close
+
+    def __iter__(self) -> Iterator[_Entry]:
+        return self
+
+    def __next__(self) -> _Entry:
+        return _Entry(next(self._entries), self._folder)
+
+    def __enter__(self) -> Entries:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

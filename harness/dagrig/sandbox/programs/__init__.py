@@ -1,0 +1,1 @@
+"""The programs that tasks start. Python's hooks cannot reach into them, so they are steered from outside."""

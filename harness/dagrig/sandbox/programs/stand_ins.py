@@ -1,0 +1,90 @@
+"""Programs that would go their own way. Each has a stand-in first on the PATH, which asks here what to run."""
+
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dagrig.sandbox.programs import archivers, psql
+from dagrig.sandbox.programs.dated import DatedPrograms, names_a_file
+from dagrig.sandbox.programs.gateway import Gateway
+from dagrig.sandbox.programs.proxy import Proxy
+from dagrig.sandbox.programs.sleepers import Sleepers, seconds_in
+
+if TYPE_CHECKING:
+    from dagrig.sandbox.guard import Guard
+
+_UNHELD = (
+    "ssh scp sftp nc ncat netcat socat telnet ftp lftp ping dig nslookup mysql mariadb mysqldump mongo mongosh "
+    "mongoimport mongoexport mongodump mongorestore redis-cli sqlcmd sqlplus kcat docker podman kubectl helm aws az "
+    "gcloud gsutil bq sendmail mail mailx"
+)
+NETWORK_PROGRAMS = (*psql.PROGRAMS, *_UNHELD.split())
+_NAMES = (*NETWORK_PROGRAMS, "curl", "wget", "sleep", "date", "touch", "find", "ls", "stat", "tar", "zip")
+_CODE = f"import sys; sys.path.append({str(Path(__file__).parents[2])!r}); from hooks.stand_in import main; main()"
+_BY_WHOLE_PATH = re.compile(rf"(?<![\w./$}}-])(?:/[\w@+-][\w.@+-]*)*/s?bin/({'|'.join(_NAMES)})(?![\w./-])")
+_NEW_SEARCH_PATH = re.compile(r"""(?<![\w$])PATH=["']?(?=[^\s"':]*/s?bin(?![\w./-]))""")
+
+
+class StandIns:
+    def __init__(self, guard: "Guard", gateway: Gateway, proxy: Proxy, sleepers: Sleepers) -> None:
+        self._guard, self._gateway, self._proxy, self._sleepers = guard, gateway, proxy, sleepers
+        self.folder = guard.folder / "bin"
+        self._script = self.folder / ".stand-in"
+        command = shlex.join([sys.executable, "-I", "-S", "-c", _CODE, gateway.ticket])
+        self.folder.mkdir()
+        self._script.write_text(f'#!/bin/sh\nexec {command} "$0" "$@"\n')
+        self._script.chmod(0o755)
+        for name in _NAMES:
+            if name in NETWORK_PROGRAMS or shutil.which(name):
+                (self.folder / name).symlink_to(self._script)
+        self.bash_start = (
+            self.folder / ".bash-start"
+        )  # read after a login shell's profile, which sets a PATH of its own
+        self.bash_start.write_text(f"PATH={self.folder}:${{PATH#{self.folder}:}}\n")
+
+    def keep_first(self, command: str) -> str:
+        """Even in a command that names a program by its whole path, or sets a PATH of its own."""
+
+        def stand_in(program: re.Match[str]) -> str:  # that of /usr/bin/psql lies at usr/bin/psql in the folder
+            link = self.folder / program[0].removeprefix(str(self.folder)).lstrip("/")
+            if not link.exists():
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(self._script)
+            return str(link)
+
+        command = _NEW_SEARCH_PATH.sub(rf"\g<0>{self.folder}:", command).replace(
+            f"{self.folder}:" * 2, f"{self.folder}:"
+        )
+        return _BY_WHOLE_PATH.sub(stand_in, command)
+
+    def program(
+        self, path: str, arguments: list[str], env: dict[str, str], pid: int
+    ) -> tuple[list[str], dict[str, str]]:
+        """What the stand-in at `path` is to become."""
+        name, program, disk = Path(path).name, self._real_program(path, env), self._guard.disk
+        if name in ("find", "ls", "stat", "tar", "zip") or (name in ("date", "touch") and names_a_file(arguments)):
+            self._guard.clock.file_times.show(Path(disk.root).rglob("*"))
+        match name:
+            case _ if name in psql.PROGRAMS:
+                return psql.steer(program, arguments, env, self._gateway.resolve, disk)
+            case _ if name in NETWORK_PROGRAMS:
+                self._guard.check("program", name)
+            case "curl" | "wget":
+                arguments = self._proxy.steer(name, arguments, env)
+            case "sleep" if seconds := seconds_in(arguments):
+                self._sleepers.sleep(pid, seconds)
+                arguments = ["0"]
+            case "date" | "touch" | "find":
+                arguments = getattr(DatedPrograms(self._guard.folder, env), name)(arguments)
+            case "tar" | "zip":
+                return getattr(archivers, name)([program, *arguments], disk.root), env
+        return [program, *arguments], env
+
+    def _real_program(self, path: str, env: dict[str, str]) -> str:
+        whole, name = Path(path.removeprefix(str(self.folder))), Path(path).name
+        folders = [self._guard.disk.readable(str(whole.parent)), *env.get("PATH", "").split(":")]
+        search = ":".join(folder for folder in folders if folder not in ("", "/", str(self.folder)))
+        return shutil.which(name, path=search) or ""
