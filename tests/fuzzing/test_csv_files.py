@@ -100,6 +100,18 @@ def test_a_sample_keeps_its_numbers_and_dates(tmp_path):
     assert "a,b" in cells(files, "zip")
 
 
+@pytest.mark.parametrize("cell", ["31/01/2025", "2025/1/31 9:00", "1,5", "1e-07", '"{""a"": 1}"', "{1,2}"])
+def test_a_column_that_a_typed_table_may_hold_gets_no_hazards(tmp_path, cell):
+    [file] = edge_cases(sample(tmp_path, f"name;typed\nx;{cell}\n"), only="backslash-n")
+
+    assert file.rows[0]["name"] == "\\N" != file.rows[0]["typed"]
+
+
+def test_a_sample_that_needs_options_says_what_to_do(tmp_path):
+    with pytest.raises(DagrigError, match="save it as plain UTF-8"):
+        csv_files(sample(tmp_path, "제목\n가\n", "cp949"), encoding="cp949")
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

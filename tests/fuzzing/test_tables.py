@@ -19,10 +19,14 @@ CREATE TABLE orders (
     small smallint NOT NULL, price numeric(6, 2), any_number numeric, ratio real, weight double precision,
     paid boolean, day date, at timestamp, at_zone timestamptz(0), clock time, token uuid UNIQUE, details jsonb,
     blob bytea, labels text[], feeling mood, address inet, region text NOT NULL, shop int NOT NULL,
+    took interval NOT NULL, cost money, opens timetz, counts bigint[], days date[],
     stars int CHECK (stars BETWEEN 1 AND 5), twice int GENERATED ALWAYS AS (stars * 2) STORED,
     FOREIGN KEY (region, shop) REFERENCES shops
 );
 CREATE TABLE words (word text PRIMARY KEY, amount numeric(3, 1) UNIQUE);
+CREATE TABLE users (id serial PRIMARY KEY, email text NOT NULL, nick text, gone bool, made date DEFAULT now());
+CREATE UNIQUE INDEX ON users (lower(email));
+CREATE UNIQUE INDEX ON users (nick) WHERE NOT gone;
 CREATE TABLE hosts (address inet NOT NULL);
 """
 
@@ -45,7 +49,7 @@ def copy(rig, table, file):
 def test_types_lengths_nulls_and_keys(rig, file):
     copy(rig, "orders", file)
 
-    rig.postgres.table("orders").assert_matches(file.rows, ignore=["twice"])
+    rig.postgres.table("orders").assert_matches(file.rows)
 
 
 @settings(max_examples=8, derandomize=True)
@@ -57,6 +61,15 @@ def test_a_table_that_the_test_holds(rig, data):
     copy(rig, "words", file)
 
     words.assert_matches(file.rows)
+
+
+@settings(max_examples=8, derandomize=True)
+@given(file=csv_files(["Nick", "email", "gone"], table="users"))
+def test_some_of_a_tables_columns_and_indexes_on_expressions(rig, file):
+    copy(rig, "users", file)
+
+    assert file.content.replace(b'"', b"").startswith(b"nick,email,gone")
+    rig.postgres.table("users").assert_matches(file.rows, ignore=["id", "made"])
 
 
 def test_an_unknown_type_asks_for_values(rig):

@@ -4,6 +4,8 @@ import unicodedata
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
+from dagrig.errors import DagrigError, suggest
+
 
 @dataclass(frozen=True)
 class Column:
@@ -26,7 +28,7 @@ class Column:
 class Definition:
     columns: tuple[Column, ...]
     primary_key: tuple[str, ...] = ()
-    keys: tuple[tuple[str, ...], ...] = ()  # every set of columns that is unique, the primary key included
+    keys: tuple[tuple[str, ...], ...] = ()  # the columns of each unique index, the primary key included
     # For each foreign key's columns, the first hundred keys that they may refer to, as text.
     references: Mapping[tuple[str, ...], list[tuple[str, ...]]] = field(default_factory=dict)
 
@@ -47,3 +49,14 @@ def find(name: str, known: Collection[str]) -> str | None:
     wanted = folded(name)
     alike = [other for other in known if folded(other) == wanted]
     return alike[0] if len(alike) == 1 else None
+
+
+def require(name: str, known: Collection[str], owner: str) -> str:
+    """As `find`, for a name that the user gave."""
+    if found := find(name, known):
+        return found
+    raise DagrigError(f"{owner} has no column {name!r}.{hint(name, known)}")
+
+
+def hint(name: str, known: Collection[str]) -> str:
+    return suggest(name, known) or f" It has: {', '.join(known)}."

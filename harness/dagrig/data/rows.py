@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, overload
 
-from dagrig.data.columns import find
+from dagrig.data.columns import find, require
 from dagrig.data.reading.source import RowSource, Source
 from dagrig.data.visible import counted
-from dagrig.errors import DagrigError, suggest
+from dagrig.errors import DagrigError
 
 Row = dict[str, Any]
 
@@ -81,8 +81,8 @@ class Rows(ABC):
         for row in self:
             names.update(row)
             values.append(row.get(find(name, row) or name))
-        if values and not find(name, names):
-            raise DagrigError(f"{self.name} has no column {name!r}.{suggest(name, names)}")
+        if values:
+            require(name, sorted(names), self.name)
         return values
 
     @abstractmethod

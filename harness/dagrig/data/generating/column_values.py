@@ -1,7 +1,7 @@
 """The values that a fuzzed file puts in one column."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from random import Random
@@ -13,6 +13,7 @@ from dagrig.data.generating.hazards import HAZARDS, Hazard
 from dagrig.errors import DagrigError
 
 _INTEGER_BITS = {"smallint": 16, "integer": 32, "bigint": 64}
+_UNLIMITED = (*_INTEGER_BITS, "double precision", "boolean", "uuid", "date")  # no length or precision narrows them
 _KEY_LENGTH = 600  # an index entry holds about 2,700 bytes
 _HUGE = 10_000  # longer cells go in one column only, to keep files quick to load
 _ALPHABETS = [(0x20, 0x7E), (0x01, 0x1F), (0xA0, 0x24F), (0x2000, 0x206F), (0xAC00, 0xD7A3), (0x1F300, 0x1F64F)]
@@ -25,6 +26,10 @@ _FIXED: dict[str, list[Any]] = {
     "real": [1.5, 0.0, -0.25, 1024.0],
     "double precision": [1.5, 0.0, -0.1, 0.30000000000000004, 1e-07, 1e300],
     "json": [{"a": 1}, {}, {"a,b": 'say "c"\n', "path": "C:\\new", "none": None}],
+    "interval": [timedelta(seconds=1), timedelta(), -timedelta(minutes=30), timedelta(days=400, microseconds=1)],
+    "time with time zone": [time(1, 2, tzinfo=UTC), time(23, 59, 59, tzinfo=_SEOUL)],
+    "money": [Decimal("1.00"), Decimal("0.00"), Decimal("-1234.56")],
+    "text[]": [[], ["a,b", 'c"d', "e\\f", "", "NULL", None]],
     "bytea": [b"a", b"\x00\xff\\\n"],
 }
 _FIXED["jsonb"] = _FIXED["json"]
@@ -114,7 +119,8 @@ class ColumnValues:
         if column.type == "uuid":
             return [UUID(int=1), UUID(int=2**128 - 1), UUID(int=random.getrandbits(128))]
         if column.type.endswith("[]"):
-            return [[], ["a,b", 'c"d', "e\\f", "", "NULL", None]] if column.type == "text[]" else [[]]
+            item = Column(column.name, column.type.removesuffix("[]"))
+            return [[], [*replace(self, column=item)._typed(random), None]] if item.type in _UNLIMITED else [[]]
         if moments := self._moments(random):
             return moments
         if column.nullable:

@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from dagrig.data.columns import find
+from dagrig.data.columns import require
 from dagrig.data.generating.csv_file import CsvFile, Form, is_blank
 from dagrig.data.generating.hazards import HAZARDS, labels
 from dagrig.data.generating.sample import Sample, TextCells
-from dagrig.errors import DagrigError, suggest
+from dagrig.errors import DagrigError
 
 _ROWS = 3  # a first, a middle and a last
 _SEPARATORS = {"comma": ",", "tab": "\t", "semicolon": ";", "pipe": "|"}
@@ -90,11 +90,5 @@ class _Cases:
 
 
 def _places(sample: Sample, columns: str | Iterable[str] | None) -> set[int]:
-    places = set()
-    for name in [columns] if isinstance(columns, str) else columns or sample.text_columns():
-        column = find(name, sample.columns)
-        if column is None:
-            hint = suggest(name, sample.columns) or f" It has: {', '.join(sample.columns)}."
-            raise DagrigError(f"columns={name!r} is not in the sample.{hint}")
-        places.add(sample.columns.index(column))
-    return places
+    names = [columns] if isinstance(columns, str) else columns or sample.text_columns()
+    return {sample.columns.index(require(name, sample.columns, "columns=: the sample")) for name in names}

@@ -12,9 +12,13 @@ from dagrig.errors import DagrigError
 _ROWS_READ = 1000
 # What a typed column may hold. A number with a leading zero is a code, which is text.
 _TYPED = re.compile(
-    r"[-+]?(0|[1-9]\d*)(\.\d+)?|\d{4}-\d\d-\d\d([ T]\d\d:[\d:.]+ ?(Z|[-+][\d:]+)?)?|\d\d:\d\d[\d:.]*|true|false|[tf]"
-    r"|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}",
-    re.IGNORECASE,
+    r"""[-+]? (0|[1-9]\d*) ([.,]\d+)? (e[-+]\d+)?
+      | (\d{4}[-/]\d\d?[-/]\d\d? | \d\d?[./]\d\d?[./]\d{4}) ([ T]\d\d?:[\d:.]+ [ ]? (Z|[-+][\d:]+)?)?
+      | \d\d:\d\d[\d:.]*
+      | true | false | [tf]
+      | [\da-f]{8} (-[\da-f]{4}){3} -[\da-f]{12}
+      | \{(\}|".*\}|[\d,]+\})  # a JSON object, or an array""",
+    re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
 
 TextCells = list[str | None]
@@ -30,8 +34,15 @@ class Sample:
     def read(cls, path: str | Path, encoding: str = "utf-8") -> "Sample":
         settings = find_settings(Path.cwd())
         root = settings.root if settings else Path.cwd()
-        with Source(Path(path), root, {"encoding": encoding, "keep_blank": False}).csv() as reader:
-            rows = [list(cells) for _, cells in islice(reader.rows(), _ROWS_READ)]
+        source = Source(Path(path), root, {"encoding": encoding, "keep_blank": False})
+        try:
+            with source.csv() as reader:
+                rows = [list(cells) for _, cells in islice(reader.rows(), _ROWS_READ)]
+        except DagrigError as error:
+            raise DagrigError(
+                f"{error}\nA sample is read with no options, but for edge_cases(encoding=). "
+                "If it needs any, save it as plain UTF-8 CSV with its header on the first line."
+            ) from None
         if not reader.names:
             raise DagrigError(f"{path} is empty. A sample needs a header, and is best with a few rows.")
         return cls(reader.names, rows, reader.separator)

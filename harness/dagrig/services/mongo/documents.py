@@ -9,12 +9,12 @@ from typing import Any
 from bson import CodecOptions, Decimal128, Int64, UuidRepresentation, json_util
 from bson.codec_options import TypeRegistry
 
-from dagrig.data.columns import find
+from dagrig.data.columns import require
 from dagrig.data.reading import scalars
 from dagrig.data.reading.options import Options
 from dagrig.data.reading.source import Source
 from dagrig.data.visible import shown
-from dagrig.errors import DagrigError, suggest
+from dagrig.errors import DagrigError
 
 Document = Mapping[str, Any]
 SAMPLED = 1000  # documents from which a collection's field names are taken
@@ -43,13 +43,11 @@ def documents(source: Source, known: Sequence[str] = ()) -> Iterator[tuple[int, 
         return
     with source.csv(known) as reader:
         names = reader.names
-        typed = []
-        for name, kind in options.types.items():
-            column = find(name, names)
-            if names and not column:
-                raise DagrigError(f"types= names {name!r}, which is no column of {source.label}.{suggest(name, names)}")
-            if column and kind is not str:
-                typed.append((names.index(column), converter(kind, options)))
+        typed = [
+            (names.index(require(name, names, f"types=: {source.label}")), converter(kind, options))
+            for name, kind in options.types.items()
+            if names and kind is not str  # an empty file has no columns, and text stays as it is
+        ]
         for line, row in reader.rows():
             document: dict[str, Any] = dict(zip(names, row, strict=True))
             for index, convert in typed:

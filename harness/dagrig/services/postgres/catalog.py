@@ -25,6 +25,9 @@ _COLUMNS = """
 """
 _NAMES = """ARRAY(SELECT attname FROM unnest({numbers}) WITH ORDINALITY AS listed(attnum, place)
     JOIN pg_attribute USING (attnum) WHERE attrelid = {table} ORDER BY place)"""
+# An index's columns; or if it has expressions, such as lower(email), those that it uses.
+_INDEXED = """CASE WHEN indexprs IS NULL THEN (indkey::int2[])[:indnkeyatts - 1]
+    ELSE ARRAY(SELECT DISTINCT refobjsubid::int2 FROM pg_depend WHERE (objid, refobjid) = (indexrelid, indrelid)) END"""
 
 
 @dataclass(frozen=True)
@@ -76,10 +79,9 @@ def name_parts(name: str) -> list[str]:
 
 def definition(session: Session, table: Table) -> Definition:
     columns = tuple(_column(*row) for row in session.run(_COLUMNS.format(oid=table.oid)))
-    names = _NAMES.format(numbers="(indkey::int2[])[:indnkeyatts - 1]", table=table.oid)
+    names = _NAMES.format(numbers=_INDEXED, table=table.oid)
     keys = session.run(
-        f"SELECT indisprimary, {names} FROM pg_index WHERE indrelid = {table.oid} AND indisunique "
-        "AND indexprs IS NULL AND indpred IS NULL ORDER BY indexrelid"
+        f"SELECT indisprimary, {names} FROM pg_index WHERE indrelid = {table.oid} AND indisunique ORDER BY indexrelid"
     )
     primary = next((tuple(key) for is_primary, key in keys if is_primary), ())
     return Definition(columns, primary, tuple(tuple(key) for _, key in keys))

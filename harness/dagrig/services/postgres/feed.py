@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import groupby, islice
 from typing import Any
 
-from dagrig.data.columns import Column, find
+from dagrig.data.columns import Column, find, hint
 from dagrig.data.reading.source import Source
 from dagrig.data.visible import shown
-from dagrig.errors import DagrigError, suggest
+from dagrig.errors import DagrigError
 from dagrig.services.postgres.cells import NOTHING, CellRule
 from dagrig.services.postgres.sessions import ServerError, Session
 from dagrig.services.postgres.sql import listed, literal
@@ -65,9 +65,9 @@ class Feed:
         for index, name in enumerate(self.names):
             if name not in self._known and not find(name, ignored):
                 place = f"{self._header}, column {index + 1}" if self._source.is_csv else self._header
-                hint = suggest(name, self._known) or f" It has: {', '.join(self._known)}."
                 remedy = " If the file has no header, pass header=False." * self._source.is_csv
-                raise Unfit(f"{place}: {table} has no column {shown(name)}.{hint} Rename or remove it.{remedy}")
+                problem = f"{table} has no column {shown(name)}.{hint(name, self._known)}"
+                raise Unfit(f"{place}: {problem} Rename or remove it.{remedy}")
 
     def copy(self, session: Session, target: str, columns: Sequence[Column]) -> None:
         """`columns` has one for each of `names`. A generated one is left to the server."""

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dagrig.data.columns import Definition, find
-from dagrig.errors import DagrigError, suggest
+from dagrig.data.columns import Definition, require
 from dagrig.services.postgres import catalog
 from dagrig.services.postgres.sessions import Session
 from dagrig.services.postgres.sql import listed
@@ -23,10 +22,7 @@ class Order:
 
 def order_of(session: Session, table: catalog.Table, definition: Definition, order_by: list[str]) -> Order:
     """By the columns named; then by the primary key, or a serial column, or else as inserted."""
-    for name in order_by:
-        if not find(name, definition.names):
-            raise DagrigError(f"{table} has no column {name!r} to order by.{suggest(name, definition.names)}")
-    chosen = [find(name, definition.names) or name for name in order_by]
+    chosen = [require(name, definition.names, f"order_by=: {table}") for name in order_by]
     key = definition.primary_key or list(catalog.sequences(session, table))[:1]
     query = f"SELECT * FROM {table.sql}"
     if chosen or key:
