@@ -76,6 +76,10 @@ class Settings:
     def include(self) -> Path:
         return self._code_folder("include")
 
+    @property
+    def bindings(self) -> list[Binding]:
+        return [*self.connections.values(), *self.hosts.values()]
+
     def _code_folder(self, name: str) -> Path:
         """Beside the DAG folder, in the project's root, or in the DAG folder. It need not exist."""
         places = [parent / name for parent in (self.dags.parent, self.root, self.dags)]

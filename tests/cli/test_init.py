@@ -79,7 +79,7 @@ def test_connections_are_found_wherever_they_are_named(read):
     assert "dags/a.py:15: connection 'lake' is for s3" in questions
     assert "'mystery' is of an unknown kind" in questions
     assert "'reports' was taken to be postgres" in questions
-    assert "'outbox' shares a server with 'partner'" in questions
+    assert "'partner' shares a server with 'outbox'" in questions
     assert "dags/a.py:17: a connection id is computed" in questions
 
 

@@ -14,7 +14,7 @@ import pytest
 
 SHOP = {
     "dags/shop.py": """
-        import uuid
+        import socket, uuid
         from datetime import timedelta
         from pathlib import Path
 
@@ -41,7 +41,7 @@ SHOP = {
             return str(uuid.uuid4())
 
         with DAG("shop"):
-            load() >> name()
+            load() >> name() >> task(lambda: socket.gethostname(), task_id="machine")()
     """,
     "dags/fails.py": """
         from airflow import DAG
@@ -106,6 +106,7 @@ def test_a_run_is_shown_reported_and_printed_as_a_test_that_passes(project):
     assert '"day": "2025-01-01", "price": "1.50"' in test
     assert 'ignore=["id", "loaded"]' in test
     assert 'run.tasks["name"]' not in test
+    assert 'run.tasks["machine"]' not in test
     assert 'len(rig.postgres.table("items"))' not in test  # its rows are spelt out
     (project.path / "test_printed.py").write_text(test, encoding="utf-8")
     (project.path / "test_wrong.py").write_text(test.replace('"1.50"', '"1.51"'), encoding="utf-8")
@@ -136,7 +137,7 @@ def test_with_no_id_it_lists_the_dags_and_the_import_errors(project):
     result = project.dagrig("run")
     assert result.ret == 0
     result.stdout.fnmatch_lines(
-        ["*fails*1*dags/fails.py", "*shop*2*dags/shop.py", "dags/broken.py cannot be imported", "*no_such_module*"]
+        ["*fails*1*dags/fails.py", "*shop*3*dags/shop.py", "dags/broken.py cannot be imported", "*no_such_module*"]
     )
     assert "pip install apache-airflow-providers-no" in result.stdout.str()
 
@@ -191,6 +192,7 @@ def test_up_seeds_and_prints_ways_in_that_work(project, start):
         assert connection.run("SELECT 1 FROM pg_database WHERE datname = 'r'") == [[1]]
     with pymongo.MongoClient(shlex.split(re.search(r"mongosh +mongosh (.*)", output)[1])[0]) as client:
         assert client.shop.brands.count_documents({"name": "a"}) == 1
+    assert re.search(r"psql postgresql://\S+/r\n", output)
     assert "jdbc:postgresql://127.0.0.1:" in output
     exported = dict(shlex.split(line)[1].split("=", 1) for line in output.splitlines() if line.startswith("export "))
     assert json.loads(exported["AIRFLOW_CONN_REPORTS"])["schema"] == "r"

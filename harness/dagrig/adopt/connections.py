@@ -31,6 +31,7 @@ class Use(NamedTuple):
 
 def plan_connections(plan: Plan, clues: Sequence[Clue], declared: Mapping[str, Declaration]) -> None:
     servers: defaultdict[str, dict[str, str]] = defaultdict(dict)  # by kind and declared host
+    firsts: dict[str, str] = {}  # the id that has each kind's plain service
     # The ids that need no line come first, so that they keep the plain service.
     for conn_id, use in sorted(uses(clues).items(), key=lambda item: (item[0] not in DEFAULT_CONNECTIONS, item[0])):
         setting, known = ("connections", conn_id), declared.get(conn_id.upper())
@@ -40,15 +41,19 @@ def plan_connections(plan: Plan, clues: Sequence[Clue], declared: Mapping[str, D
         if kind not in KINDS:
             continue
         service = kind
-        if host and kind in PORTS:  # or a copy from one host to another would land on its own source
-            service = servers[kind].setdefault(host, f"{kind}:{conn_id}" if servers[kind] else kind)
+        if kind in PORTS:  # on one server, a copy from one host to another would land on its own source
+            first = firsts.setdefault(kind, conn_id)
+            if host:
+                service = servers[kind].setdefault(host, f"{kind}:{conn_id}" if servers[kind] else kind)
+            if first != conn_id and service == kind and not (host and first.upper() in declared):
+                remedy = f'For its own, write "{kind}:{conn_id}".'
+                plan.ask(use.place, f"connection {conn_id!r} shares a server with {first!r}. {remedy}", setting)
         # A web API keeps its host, as tests answer it by its URL.
         fields: dict[str, Any] = {"host": host, "schema": schema} if kind == "http" else {"database": schema}
         fields["extra"] = dict.fromkeys(_extras(conn_id, clues), PLACEHOLDER)
         fields = {name: value for name, value in fields.items() if value}
         if fields or DEFAULT_CONNECTIONS.get(conn_id) != service:
             plan.bind(*setting, service, fields, use.place)
-    _ask_about_shared_servers(plan, clues, declared)
     for call in calls(clues):
         computed = [each for each in _ids_in(call).values() if each and each is not PASSED and not _is_id(each)]
         if computed and not call.callee.endswith(("Operator", "Sensor")):  # their objects tell
@@ -119,14 +124,3 @@ def _doubt(kind: str) -> str:
     if kind:
         return f"is for {kind}, which the rig does not have. Replace its tasks with rig.stub."
     return "is of an unknown kind. Add it to [tool.dagrig.connections]."
-
-
-def _ask_about_shared_servers(plan: Plan, clues: Sequence[Clue], declared: Mapping[str, Declaration]) -> None:
-    first: dict[str, str] = {}
-    for conn_id, use in uses(clues).items():
-        other = first.setdefault(use.kind, conn_id)
-        if use.kind in PORTS and other != conn_id and not {other.upper(), conn_id.upper()} <= declared.keys():
-            question = (
-                f'connection {conn_id!r} shares a server with {other!r}. For its own, write "{use.kind}:{conn_id}".'
-            )
-            plan.ask(use.place, question, ("connections", conn_id))

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from dagrig.backends.server import ADMINISTRATORS
-from dagrig.config import kind_of
+from dagrig.config import Settings, kind_of
 from dagrig.errors import DagrigError
 from dagrig.report.terminal import Terminal
 from dagrig.session import Session
@@ -19,8 +19,7 @@ def start(session: Session, names: Sequence[str], terminal: Terminal) -> None:
     for name in names:
         if kind_of(name, "dagrig up") not in ADMINISTRATORS:
             raise DagrigError(f"{name} is no server of its own. Name some of: {', '.join(ADMINISTRATORS)}.")
-    bindings = [*session.settings.connections.values(), *session.settings.hosts.values()]
-    bound = dict.fromkeys(binding.service for binding in bindings)
+    bound = dict.fromkeys(binding.service for binding in session.settings.bindings)
     wanted = names or [name for name in bound if name and kind_of(name) in ADMINISTRATORS]
     session.pool.prestart(wanted)
     errors = []
@@ -43,7 +42,7 @@ def hold(session: Session, terminal: Terminal) -> None:
     with suppress(KeyboardInterrupt):
         for name, service in session.pool.used.items():
             terminal.say((f"\n{name}", "bold"))
-            terminal.table(_ways_in(service), heading=False)
+            terminal.table(_ways_in(service, session.settings), heading=False)
         terminal.say(("\nFor a real Airflow on this machine:", "bold"))
         for line in _airflow_lines(session):
             terminal.say(line)
@@ -53,12 +52,20 @@ def hold(session: Session, terminal: Terminal) -> None:
             session.pool.check()
 
 
-def _ways_in(service: Any) -> list[tuple[str, str]]:
+def databases_of(service: str, settings: Settings) -> list[str]:
+    """Those that the settings name on a Postgres server, besides its default one."""
+    named = {binding.fields.get("schema") for binding in settings.bindings if binding.service == service}
+    return sorted(name for name in named if name and name != "postgres")
+
+
+def _ways_in(service: Any, settings: Settings) -> list[tuple[str, str]]:
     own = service.connection()
     host, port, url = own["host"], own["port"], shlex.quote(service.url)
     login = f"user {own['login']}, password {own['password']}"
     if service.kind == "postgres":
-        return [("psql", f"psql {url}"), ("DBeaver", f"jdbc:postgresql://{host}:{port}/{own['schema']}  {login}")]
+        others = [shlex.quote(service.database(name).url) for name in databases_of(service.name, settings)]
+        jdbc = f"jdbc:postgresql://{host}:{port}/{own['schema']}  {login}"
+        return [*(("psql", f"psql {each}") for each in (url, *others)), ("DBeaver", jdbc)]
     if service.kind == "mongo":
         return [("mongosh", f"mongosh {url}")]
     known_hosts = service.server.folder / "known_hosts"

@@ -6,6 +6,7 @@ generated id, is left out.
 
 import os
 import re
+import socket
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -120,10 +121,11 @@ class Scenario:
 
 
 def _of_this_session(session: Session) -> re.Pattern[str]:
-    """Matches what two runs in a row share, though a later one would not: today's date, our ports and folders."""
+    """Matches what two runs in a row share, though a later one would not: today, this machine, ports and folders."""
     days = [datetime.now(UTC) + timedelta(days=shift) for shift in (-1, 0, 1)]
-    numbers = [os.getpid(), *(service.server.address[1] for service in session.pool.used.values())]
-    patterns = [*(f"{day:%Y-?%m-?%d}" for day in days), *(rf"\b{number}\b" for number in numbers)]
+    ports = [service.server.address[1] for service in session.pool.used.values()]
+    words = map(str, (os.getpid(), socket.gethostname(), *ports))
+    patterns = [*(f"{day:%Y-?%m-?%d}" for day in days), *(rf"\b{re.escape(word)}\b" for word in words)]
     return re.compile("|".join([*patterns, "/dagrig-", re.escape(str(session.settings.root))]))
 
 

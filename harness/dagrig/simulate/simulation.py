@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from dagrig.config import PLACEHOLDER, kind_of
+from dagrig.config import PLACEHOLDER
 from dagrig.data.changes import Change
 from dagrig.errors import DagrigError
 from dagrig.report.failure import causes, describe
@@ -17,7 +17,7 @@ from dagrig.report.tracker import Tracker
 from dagrig.results import Run
 from dagrig.rig import Rig
 from dagrig.session import Session
-from dagrig.simulate.holding import hold
+from dagrig.simulate.holding import databases_of, hold
 from dagrig.simulate.scenario import Scenario
 from dagrig.simulate.steps import Step
 
@@ -96,9 +96,7 @@ class Simulation:
             yield "Airflow calls this run a success, because its last task passed."
         if not self._seeds and not run.hints:
             yield "The servers start empty. If the DAG needs tables or files, add --sql, --load, --sftp or --put."
-        bindings = [*settings.connections.values(), *settings.hosts.values()]
-        databases = {each.fields.get("schema") for each in bindings if kind_of(each.service or "files") == "postgres"}
-        named = ", ".join(sorted(filter(None, databases - {"postgres"})))
+        named = ", ".join(databases_of("postgres", settings))
         if named and any(seed.function in ("rig.postgres.execute", "rig.postgres.load") for seed in self._seeds):
             yield f"The seeds went to the database postgres. For another ({named}), put --database NAME before them."
         values = {**settings.variables, **settings.env}

@@ -16,10 +16,11 @@ import pytest
 from dagrig.config import Settings
 from dagrig.errors import DagrigError
 from dagrig.session import Session
+from dagrig.tracebacks import is_library
 from dagrig.watch.fork import Fork, await_stop
 from dagrig.watch.messages import Outcome
 from dagrig.watch.round import play
-from dagrig.watch.tracer import INSTALLED, module_files
+from dagrig.watch.tracer import module_files
 
 
 def serve(supervisor: Connection, args: Sequence[str]) -> None:
@@ -32,7 +33,7 @@ def serve(supervisor: Connection, args: Sequence[str]) -> None:
         session.warm_up()
         while True:
             session.pool.wait()
-            preloaded = _project_modules()
+            preloaded = {Path(file) for file in module_files().values() if not is_library(file)}
             gc.freeze()  # or each fork's collector would copy every page of the heap
             with Fork(lambda: play(session, args, supervisor), clean_up=session.pool.close) as fork:
                 outcome = fork.result()
@@ -51,11 +52,6 @@ def _catch_up(session: Session, outcome: Outcome) -> None:
         for name in outcome.libraries:
             with suppress(Exception):  # it will be imported by the test that needs it, and fail there if it must
                 import_module(name)
-
-
-def _project_modules() -> set[Path]:
-    """Those that are not installed, and so may be edited."""
-    return {Path(file) for file in module_files().values() if not file.startswith(INSTALLED)}
 
 
 def _settings(args: Sequence[str]) -> Settings | None:

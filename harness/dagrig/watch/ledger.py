@@ -8,6 +8,8 @@ from pathlib import Path
 
 from dagrig.watch.messages import ANY_FILE, EVERY_TEST, Order, Outcome, User
 
+_QUOTED_OR_DEFINED = re.compile(r"""(?:["']|def )([\w.-]+)""")
+
 
 class Ledger:
     def __init__(self) -> None:
@@ -47,10 +49,11 @@ class Ledger:
 
     def _affected_by(self, edited: set[Path]) -> set[User]:
         text_of = cache(_text_of)
-        new: set[User] = {*edited, ANY_FILE} if edited - self._tests.keys() else {*edited}
-        for dag_id, users in self._dag_users.items():  # an edited file may now claim the id of another's DAG
-            if any(re.search(_quoted_or_defined(dag_id), text_of(file)) for file in edited - self._tests.keys()):
-                new |= users
+        new: set[User] = set(edited)
+        for file in edited - self._tests.keys():  # a test file is no program's input, and holds none of the DAGs
+            new.add(ANY_FILE)
+            for word in _QUOTED_OR_DEFINED.findall(text_of(file)):  # it may now claim the id of another file's DAG
+                new |= self._dag_users.get(word, set())
         affected: set[User] = set()
         while new:
             affected |= new
@@ -70,10 +73,6 @@ class Ledger:
             yield rf"\b{re.escape(module)}\b{unquoted}"
         elif file != ANY_FILE:
             yield re.escape(file.name)
-
-
-def _quoted_or_defined(dag_id: str) -> str:
-    return rf"""["']{re.escape(dag_id)}["']|def {re.escape(dag_id)}\("""
 
 
 def _text_of(file: Path) -> str:

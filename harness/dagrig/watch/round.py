@@ -10,8 +10,9 @@ import pytest
 from dagrig.results import Run
 from dagrig.rig import Rig
 from dagrig.session import Session
+from dagrig.tracebacks import is_library
 from dagrig.watch.messages import EVERY_TEST, Order, Outcome
-from dagrig.watch.tracer import INSTALLED, Tracer, module_files
+from dagrig.watch.tracer import Tracer, module_files
 
 # The warning is for plugins, which were imported before the fork.
 _ARGUMENTS = ["-q", "-W", "ignore::pytest.PytestAssertRewriteWarning", "--continue-on-collection-errors"]
@@ -26,7 +27,7 @@ def play(session: Session, args: Sequence[str], supervisor: Connection) -> Outco
     outcome.exit_code = int(pytest.main([*_ARGUMENTS, *args], plugins=[session, plugin]))
     outcome.lost_a_server = bool(session.pool.discarded)
     files = module_files().items()
-    outcome.libraries = [name for name, file in files if name not in imported and file.startswith(INSTALLED)]
+    outcome.libraries = [name for name, file in files if name not in imported and is_library(file)]
     return outcome
 
 

@@ -3,7 +3,6 @@
 import linecache
 import os
 import sys
-import sysconfig
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,14 +12,14 @@ from typing import Any
 
 import dagrig
 from dagrig.cache import cache_folder
+from dagrig.tracebacks import is_library
 from dagrig.watch.messages import ANY_FILE, EVERY_TEST, Outcome, User
 
 _OURS = f"{Path(dagrig.__file__).parent}/"
-INSTALLED = (_OURS, *{f"{sysconfig.get_path(name)}/" for name in ("stdlib", "purelib", "platlib")})
 _IMPORTER = "<frozen importlib"
 _RUNNER = (f"{_OURS}runner/", f"{_OURS}rig.py")  # which reads DAG files and templates afresh for each test
 _ONLY_LOOKING = (f"{_OURS}runner/sources.py", linecache.__file__)  # for a DAG's id, and for the lines of a traceback
-_SCRATCH = ("/dagrig-", "/pytest-of-", "/.pytest_cache/", "/.hypothesis/", "/__pycache__/", "/site-packages/")
+_SCRATCH = ("/dagrig-", "/pytest-of-", "/.pytest_cache/", "/.hypothesis/", "/__pycache__/")
 _STARTS_A_PROGRAM = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "os.forkpty"}
 
 
@@ -28,7 +27,7 @@ class Tracer:
     def __init__(self, root: Path, outcome: Outcome) -> None:
         self.user: User = EVERY_TEST  # the test that is running, or the file that is being collected
         self._root = f"{root}/"
-        self._not_inputs = ("<", "/proc/", "/sys/", "/dev/", f"{cache_folder()}/", *INSTALLED)
+        self._not_inputs = ("/proc/", "/sys/", "/dev/", f"{cache_folder()}/")
         self._outcome = outcome
         sys.addaudithook(self._hear)
 
@@ -79,7 +78,7 @@ class Tracer:
         """The file, if it is one that a person might edit."""
         if not isinstance(name, str | bytes | os.PathLike) or not (name := os.fsdecode(name)):
             return None
-        if name.startswith(self._not_inputs):
+        if is_library(name) or name.startswith(self._not_inputs):
             return None
         name = os.path.abspath(name)  # noqa: PTH100 - pathlib is slower, and this runs for every file opened
         below = "/" + name.removeprefix(self._root)  # the project itself may lie in any folder
