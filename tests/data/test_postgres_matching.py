@@ -176,6 +176,8 @@ def test_rows_act_as_a_list(rig, table):
         rows["idd"]
     with pytest.raises(DagrigError, match=r"list\(rows\)"):
         assert rows == rig.postgres.table("t")
+    with pytest.raises(DagrigError, match=r"list\(rows\)"):
+        rows.assert_matches(rig.postgres.table("public.t"))
 
 
 def test_a_half_read_iterator_holds_no_lock(rig):

@@ -229,6 +229,7 @@ SELECT pg_catalog.set_config('search_path', '', false);
 CREATE FUNCTION public.f() RETURNS text LANGUAGE sql AS $body$ SELECT ';' || $$;$$ $body$;
 CREATE TABLE public."a;b" (id integer, note text DEFAULT E'it\\'s;');
 ALTER TABLE public."a;b" OWNER TO shop;
+GRANT SELECT ON TABLE public."a;b" TO reader, "Read Only";
 COPY public."a;b" (id, note) FROM stdin;
 1\tit's; fine
 2\t\\N

@@ -32,6 +32,7 @@ class Rows(ABC):
         Duplicates count. Columns in `ignore` are left out on both sides. `options` say how to read the file.
         """
         __tracebackhide__ = True
+        self._refuse_itself(source)
         expected = Source(source, self._root, options)
         found = self._difference(expected, ordered, [ignore] if isinstance(ignore, str) else list(ignore))
         if found:
@@ -63,8 +64,7 @@ class Rows(ABC):
         """As a list of dicts, in order."""
         if not isinstance(other, Rows | list | tuple):
             return NotImplemented
-        if isinstance(other, Rows) and self._identity == other._identity:
-            raise DagrigError(f"Both sides show {self.name} as it is now. To keep earlier rows, take list(rows).")
+        self._refuse_itself(other)
         return len(self) == len(other) and all(mine == theirs for mine, theirs in zip(self, other, strict=True))
 
     def __repr__(self) -> str:
@@ -74,6 +74,10 @@ class Rows(ABC):
             return f"<Rows of {self.name}, which cannot be read now>"
         rows = ", ".join([*(repr(row)[:300] for row in first), *["..."] * (count > 3)])
         return f"<{counted(count, 'row')} of {self.name}: [{rows}]>"
+
+    def _refuse_itself(self, other: object) -> None:
+        if isinstance(other, Rows) and self._identity == other._identity:
+            raise DagrigError(f"Both sides show {self.name} as it is now. To keep earlier rows, take list(rows).")
 
     def _column(self, name: str) -> list[Any]:
         """A document that lacks the field gives None."""

@@ -134,12 +134,12 @@ class CellRule:
         type_ = self.column.type
         if type_ in JSON:
             return _json(value)
-        if isinstance(value, list | tuple) and type_.removesuffix("[]") in JSON:
-            return as_text([item if item is None else _json(item) for item in value])
+        if type(value) is str:
+            return value
         if isinstance(value, list | tuple) and self._is_text:
             return as_json(value)
-        if isinstance(value, tuple) and type_.endswith("[]"):
-            return as_text(list(value))
+        if isinstance(value, list | tuple) and type_.endswith("[]"):
+            return as_text([_json(item) if item is not None and type_[:-2] in JSON else item for item in value])
         if isinstance(value, float) and value.is_integer() and type_ in INTEGERS:
             return str(int(value))
         return as_text(value)

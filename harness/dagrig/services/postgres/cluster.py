@@ -1,7 +1,7 @@
 """What belongs to the whole server: its databases, roles, settings and clients."""
 
 from collections.abc import Collection
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from typing import Any
 
 from dagrig.backends.server import Server
@@ -25,6 +25,11 @@ class Cluster:
     def run(self, sql: str) -> list[list[Any]]:
         with self.sessions.open(administrative=True) as session:
             return session.run(sql)
+
+    def session(self, database: str) -> AbstractContextManager[Session]:
+        """On a database that is created if it is missing."""
+        self.add_database(database)
+        return self.sessions.open(database)
 
     def databases(self) -> list[str]:
         rows = self.run(f"SELECT datname FROM pg_database WHERE datallowconn AND datname NOT LIKE '{OWN}%' ORDER BY 1")

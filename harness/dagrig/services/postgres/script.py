@@ -1,77 +1,125 @@
-"""Splits SQL into statements, as psql does: pg_dump's data blocks and backslash lines included."""
+"""Runs SQL as psql would, but in one transaction where it can, and says on which line it failed."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-_TOKEN = re.compile(
-    r"""(?P<comment>--[^\r\n]*|/\*)
-      | [eE]'(?:[^'\\]++|\\.|'')*+' | '[^']*+' | "[^"]*+"
-      | (?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?P=tag)
-      | (?P<command>\\[^\r\n]*)
-      | \w[\w$]*+ | \S""",
-    re.VERBOSE | re.DOTALL,
-)
-_COMMENT_EDGE = re.compile(r"/\*|\*/")
-_DATA = re.compile(r"[^\n]*\n?(.*?)(?:^\\\.\r?$|\Z)", re.DOTALL | re.MULTILINE)
-_NOT_IN_TRANSACTION = re.compile(
-    r"(begin|start|commit|end|rollback|abort|prepare transaction|vacuum|call|reindex|cluster|discard)\b"
-    r"|\w+ (database|tablespace|system|subscription)\b|.* concurrently\b|alter type .* add value|\\c"
-)
+from dagrig.data.files import find_file, open_bytes
+from dagrig.data.reading.text import line_ends
+from dagrig.errors import DagrigError
+from dagrig.services.postgres.sessions import ServerError, Session
+from dagrig.services.postgres.sql import Params, bind, quoted
+from dagrig.services.postgres.statements import Statement, statements
+
+Sql = str | bytes | os.PathLike[str]
+_CONNECT = re.compile(r'\\c(?:onnect)?\s+(?:"(.+)"|([^\s;-][^\s;]*));?\s*')
+_HARMLESS_COMMANDS = ("\\restrict", "\\unrestrict", "\\set on_error_stop", "\\echo")
+_NAMES_ROLES = re.compile(r"(grant|revoke|create (policy|schema)|alter (default privileges|.* owner to))\b")
+_MISSING_ROLE = re.compile(r'role "(.+?)" does not exist')
+_MISSING_TABLE = re.compile(r'relation "(.+)" does not exist')
 
 
 @dataclass(frozen=True)
-class Statement:
+class Script:
+    label: str
     text: str
-    start: int
-    words: str  # its tokens, in lower case, without comments and literals
-    data: str | None = None  # the lines after COPY ... FROM stdin
 
-    @property
-    def is_command(self) -> bool:
-        """Of psql."""
-        return self.text.startswith("\\")
-
-    @property
-    def needs_autocommit(self) -> bool:
-        return bool(_NOT_IN_TRANSACTION.match(self.words))
-
-
-def statements(sql: str) -> Iterator[Statement]:
-    position = start = depth = 0
-    words: list[str] = []
-    while token := _TOKEN.search(sql, position):
-        position, word = token.end(), token[0].lower()
-        if token["comment"]:
-            position = _comment_end(sql, position) if word == "/*" else position
-        elif token["command"] and not words:
-            yield Statement(token[0], token.start(), word)
-        elif word == ";" and depth <= 0:
-            text, outline, data = sql[start : token.start()], " ".join(words), None
-            if outline.startswith("copy ") and " from stdin" in outline and (block := _DATA.match(sql, position)):
-                data, position = block[1], block.end()
-            if words:
-                yield Statement(text, start, outline, data)
-            words, depth = [], 0
+    @classmethod
+    def read(cls, sql: Sql, params: Params, root: Path) -> "Script":
+        if isinstance(sql, str | bytes):
+            label, text = "The SQL", sql if isinstance(sql, str) else _decoded("The SQL", sql)
         else:
-            start = start if words else token.start()
-            # Semicolons also stand inside CREATE RULE's brackets, and inside a function's BEGIN ATOMIC ... END.
-            depth += _nesting(word, words[-1] if words else "")
-            words.append("?" if word[-1] in "'\"$" else word)
-    if words:
-        yield Statement(sql[start:], start, " ".join(words))
+            label, text = os.fspath(sql), _decoded(os.fspath(sql), find_file(Path(sql), root))
+        if "\0" in text:
+            raise DagrigError(f"{label} has a NUL character. If it is a dump, make it with pg_dump --format=plain.")
+        return cls(label, text if params is None else bind(text, params))
+
+    def run(
+        self,
+        database: str,
+        connect: Callable[[str], AbstractContextManager[Session]],
+        find_missing: Callable[[str], str],
+        want_rows: bool,
+    ) -> list[dict[str, Any]]:
+        """The last statement's rows, if they are wanted. `find_missing` gives a hint on a table that is not there."""
+        parts = list(statements(self.text))
+        atomic = len(parts) > 1 and not any(statement.needs_autocommit for statement in parts)
+        rows: list[dict[str, Any]] = []
+        with ExitStack() as stack:
+            session = stack.enter_context(connect(database))
+            if atomic:
+                session.run("BEGIN")
+            for statement in parts:
+                try:
+                    if other := _CONNECT.fullmatch(statement.text):
+                        stack.close()
+                        session = stack.enter_context(connect(other[1] or other[2]))
+                    elif want_rows and statement is parts[-1] and not statement.is_command:
+                        rows = session.dicts(statement.text)
+                    else:
+                        _execute(session, statement)
+                except DagrigError as error:
+                    raise DagrigError(self._explain(error, statement, find_missing)) from None
+            if atomic:
+                session.run("COMMIT")
+            elif session.in_transaction:
+                raise DagrigError(
+                    f"{self.label} leaves a transaction open, and each call has a session of its own. Add COMMIT; "
+                    "or to hold a transaction, connect to rig.postgres.url with a driver."
+                )
+        return rows
+
+    def _explain(self, error: DagrigError, statement: Statement, find_missing: Callable[[str], str]) -> str:
+        text, at, hint = self.text, statement.start, ""
+        if isinstance(error, ServerError):
+            at += error.position - 1
+            if len(text.split()) == 1 and text.lower().endswith(".sql"):
+                hint = f" A str is SQL. For a file, pass Path({text!r})."
+            elif missing := _MISSING_TABLE.match(str(error)):
+                hint = find_missing(missing[1])
+            elif error.context:
+                hint = f" ({error.context.splitlines()[0][:200]})"
+        line = text[text.rfind("\n", 0, at) + 1 :].partition("\n")[0].strip()
+        return f"{self.label}, line {1 + line_ends(text[:at])}: {error}{hint}\n    {line[:200]}"
 
 
-def _nesting(word: str, previous: str) -> int:
-    if word in ("case", "end") and previous in ("as", "."):  # a column's name
-        return 0
-    return (word in ("(", "case") or (previous, word) == ("begin", "atomic")) - (word in (")", "end"))
+def _execute(session: Session, statement: Statement) -> None:
+    if statement.is_command:
+        if not statement.words.startswith(_HARMLESS_COMMANDS):
+            raise DagrigError("this is a command of psql, not SQL. Remove it; for \\copy, use load().")
+    elif statement.data is not None:
+        session.copy(statement.text, [statement.data])
+    elif _NAMES_ROLES.match(statement.words):
+        _run_creating_roles(session, statement.text)
+    else:
+        session.run(statement.text)
 
 
-def _comment_end(sql: str, position: int) -> int:
-    depth = 1
-    for edge in _COMMENT_EDGE.finditer(sql, position):
-        depth += 1 if edge[0] == "/*" else -1
-        if not depth:
-            return edge.end()
-    return position  # never closed: the server will refuse what follows
+def _run_creating_roles(session: Session, sql: str) -> None:
+    """A dump names its owners and grantees, but does not create them."""
+    nested = session.in_transaction
+    if nested:
+        session.run("SAVEPOINT dagrig")
+    try:
+        session.run(sql)
+    except ServerError as error:
+        if not (missing := _MISSING_ROLE.match(str(error))):
+            raise
+        session.run("ROLLBACK TO dagrig; " * nested + f"CREATE ROLE {quoted(missing[1])} SUPERUSER")
+        _run_creating_roles(session, sql)
+    if nested:
+        session.run("RELEASE dagrig")
+
+
+def _decoded(label: str, content: bytes | Path) -> str:
+    """Where some line ends in a bare LF already, a CR is not the editor's: it is data, inside a literal."""
+    try:
+        with open_bytes(content) as file:
+            text = file.read().decode("utf-8-sig")
+    except (UnicodeError, OSError, EOFError) as error:
+        raise DagrigError(f"{label} is not text in UTF-8 ({error}). Save it as UTF-8, or pass a str.") from None
+    return text if text.count("\n") > text.count("\r\n") else text.replace("\r\n", "\n")

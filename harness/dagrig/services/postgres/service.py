@@ -7,14 +7,12 @@ from typing import Any
 from dagrig.backends.server import Server
 from dagrig.config import Settings
 from dagrig.data.dataset import Dataset
-from dagrig.data.reading.source import RowSource
 from dagrig.services.base import Service, Timeline
 from dagrig.services.postgres.cleaner import Cleaner
 from dagrig.services.postgres.cluster import Cluster
-from dagrig.services.postgres.database import Database, Params, Sql
+from dagrig.services.postgres.database import Database
 from dagrig.services.postgres.datasets import datasets
 from dagrig.services.postgres.sessions import HOME, LOGIN
-from dagrig.services.postgres.table import TableRows
 
 
 class Postgres(Service):
@@ -26,6 +24,8 @@ class Postgres(Service):
         self._cleaner = Cleaner(self._cluster)
         default = settings.connections["postgres_default"]
         self._default = self.database((default.service == name and default.fields.get("schema")) or HOME)
+        self.execute, self.query = self._default.execute, self._default.query
+        self.load, self.table = self._default.load, self._default.table
         self._tests_clients: list[int] = []
 
     def database(self, name: str) -> Database:
@@ -36,26 +36,6 @@ class Postgres(Service):
     def url(self) -> str:
         """For any driver, or psql."""
         return self._default.url
-
-    def execute(self, sql: Sql, params: Params = None) -> None:
-        """Run statements: all or none, unless they manage transactions or cannot run in one. A Path is a file."""
-        __tracebackhide__ = True
-        self._default.execute(sql, params)
-
-    def query(self, sql: Sql, params: Params = None) -> list[dict[str, Any]]:
-        """The last statement's rows. `params` fill `%s` or `%(name)s`."""
-        __tracebackhide__ = True
-        return self._default.query(sql, params)
-
-    def load(self, table: str, source: RowSource, **options: Any) -> None:
-        """Add the rows of a file or a list of dicts: all or none. A missing table is created, with text columns."""
-        __tracebackhide__ = True
-        self._default.load(table, source, **options)
-
-    def table(self, name: str, order_by: str | Iterable[str] = ()) -> TableRows:
-        """The rows of a table or a view, in order of `order_by`, or else of its primary key."""
-        __tracebackhide__ = True
-        return self._default.table(name, order_by)
 
     def before_run(self, start: datetime) -> None:
         super().before_run(start)

@@ -11,6 +11,7 @@ from dagrig.data.spelling import as_text
 from dagrig.data.visible import shown
 from dagrig.errors import DagrigError
 
+Params = Sequence[Any] | Mapping[str, Any] | None
 _NAME_BYTES = 63
 _PLACEHOLDER = re.compile(r"%(?:\((\w+)\))?s|%%")
 _CASTS: dict[type, str] = {  # a subclass stands before its base

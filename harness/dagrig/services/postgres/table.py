@@ -39,7 +39,8 @@ class TableRows(Rows):
 
     @property
     def _identity(self) -> object:
-        return self._database.url, self.name, self._order_by
+        with self._database.session() as session:
+            return self._database.url, self._database.locate(session, self.name).oid
 
     def _read(self, start: int, limit: int | None = None) -> Iterator[Row]:
         with self._database.session() as session:
