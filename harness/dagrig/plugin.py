@@ -12,6 +12,8 @@ import pytest
 
 from dagrig.config import BACKENDS, DEFAULT_VERSIONS, Settings, find_settings
 from dagrig.errors import DagrigError
+from dagrig.fuzzing.default import mark_default
+from dagrig.hooks.patching import when_imported
 from dagrig.session import Session
 from dagrig.tracebacks import is_library
 
@@ -69,6 +71,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         early_config.add_cleanup(session.close)
     session.home.expose_variables()
     early_config.stash[_SESSION] = session
+    when_imported("hypothesis", mark_default)
 
 
 def settings_of(config: pytest.Config) -> Settings | None:
@@ -108,7 +111,7 @@ def pytest_collection_finish(session: pytest.Session) -> None:
     tests = [item for item in session.items if isinstance(item, pytest.Function) and "rig" in item.fixturenames]
     if tests and not config.option.collectonly:
         if any(getattr(test.function, "is_hypothesis_test", False) for test in tests):
-            import_module("dagrig.fuzzing").register(config, config.stash[_SESSION])
+            import_module("dagrig.fuzzing.examples").register(config)
         import_module("dagrig.head_start").begin(config.stash[_SESSION], tests)
 
 

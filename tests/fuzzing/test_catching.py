@@ -13,7 +13,8 @@ import pytest
 from hypothesis import Phase, given, seed, settings
 
 from dagrig import csv_files
-from dagrig.fuzzing import EXAMPLES, SHRINK_RUNS, Thrift
+from dagrig.fuzzing.examples import EXAMPLES
+from dagrig.fuzzing.thrift import SHRINK_RUNS, Thrift
 
 COLUMNS = ["code", "title", "brand", "note"]
 CELL = re.compile(r'(?:"((?:[^"]|"")*)"|([^,\r\n]*))(,|\r?\n|\Z)')

@@ -51,6 +51,16 @@ SUITE = """
     def test_own_settings(rig, number):
         dirty(rig, "own", number)
 
+    @settings(deadline=None)
+    @given(number=st.integers())
+    def test_own_settings_with_no_number(rig, number):
+        dirty(rig, "no number", number)
+
+    @settings(max_examples=100)
+    @given(number=st.integers())
+    def test_the_number_that_is_hypothesiss_default(rig, number):
+        seen["hundred"].append(number)
+
     @mock.patch.dict("os.environ", ANY="1")
     @given(number=st.integers())
     def test_decorated(rig, number):
@@ -89,8 +99,9 @@ def run(project, monkeypatch):
 def test_resets_settings_shrinking_and_replay(run, project):
     result, seen = run("--hypothesis-seed=0")
 
-    result.assert_outcomes(passed=6, failed=2)
+    result.assert_outcomes(passed=8, failed=2)
     assert [len(seen[name]) for name in ("plain", "first", "second", "decorated", "own")] == [25, 25, 25, 25, 4]
+    assert (len(seen["no number"]), len(seen["hundred"])) == (25, 100)
     assert seen["own"][0] == -7
     assert len(seen["fails"]) < 60
     assert len(seen["fails"][-1]) == 1
@@ -116,6 +127,7 @@ def test_ci_and_the_gate_get_the_same_examples_every_time(run, project, monkeypa
     _, in_ci = run("-k", "test_plain or test_fails")
 
     assert in_ci["plain"] == recorded["plain"]
+    assert len(in_ci["plain"]) == 25
     assert in_ci["fails"][: len(recorded["fails"]) - 1] == recorded["fails"][:-1]  # the gate does not shrink
 
 

@@ -1,27 +1,24 @@
-"""Makes a plain `@given` work with `rig`: a reset between examples, and settings that suit a test that runs a DAG."""
+"""Runs a `@given` test's examples: a reset between them, and settings that suit a test that runs a DAG."""
 
 from collections.abc import Callable, Generator, Iterator
 from functools import cache, wraps
-from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
 import pytest
 from hypothesis import HealthCheck, Phase, is_hypothesis_test, settings
 from hypothesis.control import current_build_context
-from hypothesis.errors import UnsatisfiedAssumption
 from hypothesis.internal.conjecture import providers
 from hypothesis.internal.constants_ast import Constants
 
 from dagrig.data.columns import Definition
 from dagrig.data.generating import strategies
-from dagrig.data.generating.csv_file import CsvFile
+from dagrig.fuzzing.default import LeftOut
+from dagrig.fuzzing.thrift import Thrift
 
 if TYPE_CHECKING:
     from dagrig.rig import Rig
-    from dagrig.session import Session
 
 EXAMPLES = {"default": 25, "long": 500}
-SHRINK_RUNS = 100  # after this many, the smallest failure so far is reported
 _NOT_A_FAULT_HERE = {
     HealthCheck.function_scoped_fixture,
     HealthCheck.differing_executors,
@@ -29,7 +26,7 @@ _NOT_A_FAULT_HERE = {
 }
 
 
-def register(config: pytest.Config, session: "Session") -> None:
+def register(config: pytest.Config) -> None:
     config.pluginmanager.register(_Fuzzing(), "dagrig-fuzzing")
 
 
@@ -59,18 +56,16 @@ class _Fuzzing:
 def _settings(test: Any, config: pytest.Config) -> settings:
     """Only what the user left at Hypothesis's defaults, in `@settings` and in the loaded profile, is changed."""
     own, stock = test._hypothesis_internal_use_settings, settings.get_profile("default")
-    profile = config.getoption("dagrig_fuzz")
     changes: dict[str, Any] = {"suppress_health_check": _NOT_A_FAULT_HERE | set(own.suppress_health_check)}
     suited = {
-        "max_examples": EXAMPLES[profile],
         "deadline": None,
         "phases": [phase for phase in Phase if phase is not Phase.explain],  # it reruns a failure hundreds of times
         "report_multiple_bugs": False,
         "print_blob": True,
     }
-    if profile == "default" and getattr(test, "_hypothesis_internal_settings_applied", False):
-        del suited["max_examples"]  # an explicit 100 cannot be told from the default
     changes |= {name: value for name, value in suited.items() if getattr(own, name) == getattr(stock, name)}
+    if isinstance(own.max_examples, LeftOut):
+        changes["max_examples"] = EXAMPLES[config.getoption("dagrig_fuzz")]
     if config.getoption("dagrig_record"):  # both sides of the gate must run the same examples
         phases = [phase for phase in own.phases if phase in (Phase.explicit, Phase.generate)]
         changes |= {"derandomize": True, "database": None, "phases": phases}
@@ -124,36 +119,3 @@ class _Examples:
         if self._used:
             self._restore()
             self._used = False
-
-
-class Thrift:
-    """Spares runs while Hypothesis shrinks a failure. Until one is found, and for the report, every example is run."""
-
-    def __init__(self) -> None:
-        self._runs_left: int | None = None
-        self._outcomes: dict[tuple[Any, ...], BaseException | None] = {}  # of examples that are made of files alone
-        self._simplest: list[tuple[int, ...]] = []
-
-    def attempt(self, run: Callable[[], None], drawn: list[Any]) -> None:
-        __tracebackhide__ = True
-        files = drawn if all(isinstance(value, CsvFile) for value in drawn) else []
-        identity = tuple((sha256(file.content).digest(), file.separator, file.header, file.encoding) for file in files)
-        complexity = [file.complexity for file in files]
-        context = current_build_context()
-        if self._runs_left is not None and not context.is_final:
-            if files and identity in self._outcomes:  # many draws make the same file
-                if error := self._outcomes[identity]:
-                    raise error
-                return
-            if not self._runs_left or (any(complexity) and complexity >= self._simplest):
-                context.data.mark_overrun()  # the one verdict that Hypothesis does not hold against a later try
-            self._runs_left -= 1
-        try:
-            run()
-        except UnsatisfiedAssumption:
-            raise
-        except (Exception, pytest.fail.Exception) as error:
-            self._runs_left = SHRINK_RUNS if self._runs_left is None else self._runs_left
-            self._outcomes[identity], self._simplest = error, complexity
-            raise
-        self._outcomes[identity] = None

@@ -1,0 +1,1 @@
+"""Makes a plain `@given` work with `rig`."""

@@ -1,0 +1,16 @@
+"""Tells a `max_examples` that the user left out from one that they set to Hypothesis's default."""
+
+from typing import Any
+
+
+class LeftOut(int):
+    """Hypothesis's own number. Every `settings` that names none inherits this very object."""
+
+
+def mark_default(hypothesis: Any) -> None:
+    """Call as soon as Hypothesis is imported, before any `settings` is made."""
+    settings = hypothesis.settings
+    stock = settings.get_profile("default").max_examples
+    for name in "default", "ci":
+        if (profile := settings.get_profile(name)).max_examples == stock:
+            settings.register_profile(name, profile, max_examples=LeftOut(stock))
