@@ -93,6 +93,16 @@ def test_a_change_among_what_varies_is_seen(judge, values):
     assert judge(*values).exit_code == 1
 
 
+@pytest.mark.parametrize("form", [str, lambda text: [{"id": "1", "text": text}]])
+def test_a_long_text_is_shown_at_its_change_and_not_at_its_noise(judge, form):
+    ends = ["old", "old", "new", "new"]
+
+    [cause] = judge(*(form(f"{uuid} {'x ' * 200} {end}") for uuid, end in zip(UUIDS, ends, strict=True))).changes
+
+    [shown] = cause.differences
+    assert "x  new" in shown.after + "".join(shown.details)
+
+
 def test_second_runs_that_end_early_mask_nothing(judge):
     verdict = judge([{"n": "3"}], [], [{"n": "4"}], [])
 

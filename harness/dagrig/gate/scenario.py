@@ -8,7 +8,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache, partial
 
-from dagrig.data.changes import UNITS, change, details
+from dagrig.data.changes import SHOWN_CHARACTERS, UNITS, Sample, change, details
 from dagrig.data.file_dataset import DIGEST
 from dagrig.data.snapshot import Snapshot, Stored
 from dagrig.data.visible import counted, parting
@@ -156,6 +156,7 @@ class Scenario:
             found = change(before, was, after, now, self._noise, ignored)
             self._note_masked(subject)
             if found:
+                found.samples = list(map(self._legible_sample, found.samples))
                 lines = details(readable([found], _mask)[0])
                 sizes = _size(before, was), _size(after, now)
                 difference = self._difference("data", dag, "", subject, *sizes, [found.summary, *lines])
@@ -167,8 +168,24 @@ class Scenario:
     ) -> Difference:
         shape = self._shape if kind == "xcom" else self._message
         identity = fingerprint(kind, dag, task, subject, shape(before), shape(after))
+        if kind == "xcom":
+            before, after = self._legible(before, after, LONGEST_VALUE)
         before, after = _excerpts(_mask(before), _mask(after))
         return Difference(identity, kind, self._test, dag, task, _mask(subject), before, after, _mask(list(lines)))
+
+    def _legible(self, before: str, after: str, room: int) -> tuple[str, str]:
+        """A long text is shown from where it first differs, which must not be at its noise."""
+        shapes = self._shape(before), self._shape(after)
+        return shapes if max(len(before), len(after)) > room and shapes[0] != shapes[1] else (before, after)
+
+    def _legible_sample(self, sample: Sample) -> Sample:
+        if not (sample.before and sample.after):
+            return sample
+        old, new = dict(sample.before), dict(sample.after)
+        for name in sample.columns:
+            if (was := old.get(name)) and (now := new.get(name)):
+                old[name], new[name] = self._legible(was, now, SHOWN_CHARACTERS)
+        return Sample(old, new, sample.columns)
 
     def _reason(self, error: Error) -> str:
         """The first line of the error, without the paths that would tell equal errors apart."""
