@@ -67,6 +67,15 @@ def test_reset_leaves_the_server_as_new(pg, mess):
     pg.execute("CREATE TABLE t (id serial)")
 
 
+def test_the_home_database_is_made_again_only_after_a_test_that_needs_it(pg):
+    pg.execute(MESSES["outside schemas"])
+    ids = []
+    for _ in range(2):
+        pg.reset()
+        ids += pg.query("SELECT oid FROM pg_database WHERE datname = 'postgres'")
+    assert ids[0] == ids[1]
+
+
 def test_reset_takes_back_the_right_to_set_a_parameter(pg):
     if int(pg.query("SHOW server_version_num")[0]["server_version_num"]) < 150000:
         return  # there is no such right

@@ -201,6 +201,12 @@ def test_a_relative_path_is_found_in_the_root(tmp_path):
         Source("absent.csv", tmp_path, {})
 
 
+def test_a_workbook_is_refused_as_one(tmp_path):
+    (tmp_path / "a.XLSX").write_bytes(b"PK\3\4\0")
+    with pytest.raises(DagrigError, match="not CSV or JSON"):
+        Source("a.XLSX", tmp_path, {})
+
+
 CELLS = st.text(st.sampled_from('a1 ,;|\t"\r\n\\.김'), min_size=1, max_size=6)
 
 

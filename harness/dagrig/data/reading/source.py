@@ -17,6 +17,7 @@ from dagrig.errors import DagrigError
 
 RowSource = str | bytes | os.PathLike[str] | Iterable[Mapping[str, Any]]
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_BINARY_SUFFIXES = (".xlsx", ".xls", ".ods", ".parquet", ".zip", ".bson")
 _JSON_START = re.compile(r"\s*(\{|\[\s*[{\]])")
 
 
@@ -34,7 +35,10 @@ class Source:
             self.is_csv = not _is_json(given, self.options.encoding)
         elif isinstance(given, str | os.PathLike):
             self._content, self.label = find_file(Path(given), root), os.fspath(given)
-            self.is_csv = not self.label.lower().removesuffix(".gz").endswith(_JSON_SUFFIXES)
+            name = self.label.lower().removesuffix(".gz")
+            if name.endswith(_BINARY_SUFFIXES):
+                raise DagrigError(f"{self.label} is not CSV or JSON. Save it as one of those, or pass a list of dicts.")
+            self.is_csv = not name.endswith(_JSON_SUFFIXES)
         else:
             self._dicts, self.label, self.is_csv = _checked_dicts(given), "the list", False
 

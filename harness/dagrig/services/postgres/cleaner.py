@@ -44,12 +44,14 @@ class Cleaner:
         traces = None
         with suppress(ServerError):  # such as more tables than one transaction can lock
             traces = self._survey_emptied(keep=True)
-        if not traces or traces != self._empty:
+        replaced = not traces or traces != self._empty
+        if replaced:
             self._replace_home()
-            self._empty = self._survey_emptied(keep=False)
         with self._cluster.sessions.open(administrative=True) as session:
             _drop_databases(session, lambda name: name == _ASIDE)
             self._new.restore(session)
+        if replaced:
+            self._empty = self._survey_emptied(keep=False)
 
     def checkpoint(self) -> Callable[[], None]:
         """Keeps a copy of each database. Postgres copies one only when it has no clients, so all are ended."""
@@ -91,7 +93,7 @@ class Cleaner:
     def _replace_home(self) -> None:
         with self._aside() as session:
             _drop_databases(session, lambda name: name == HOME)
-            session.run(f"{self._cluster.creation(HOME)} OWNER {self._cluster.server.login}")
+            session.run(self._cluster.creation(HOME))
 
     @contextmanager
     def _aside(self) -> Iterator[Session]:
