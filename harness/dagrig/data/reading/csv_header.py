@@ -61,16 +61,17 @@ def _by_shape(text: str, start: int, separators: str, titles: bool) -> Line | No
         if first := next((line for line in sample if not line.is_blank), None):
             try:
                 first = below_titles(sample) if titles else first
-            except Ambiguous as doubt:
-                doubts.append(doubt)
+            except Ambiguous as error:
+                doubts.append(error)
                 continue
             header = _header_at(text, first.start, separator) or first
             if len(header.cells) > 1:
                 merits.append((_merit(header, text), header))
     merits.sort(key=lambda entry: entry[0], reverse=True)
     sound = [(merit, header) for merit, header in merits if merit[0]]
-    if doubts and not sound:
-        raise doubts[0]
+    for doubt in doubts:
+        if not sound or doubt.offset <= sound[0][1].start:  # or that header may be a row of the doubted table
+            raise doubt
     if len(sound) > 1 and sound[0][0] == sound[1][0]:
         one, other = (header.grammar.separator for _, header in sound[:2])
         raise Ambiguous(sound[0][1], f"both {one!r} and {other!r} divide it evenly. Pass separator=.")

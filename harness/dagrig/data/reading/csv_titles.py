@@ -72,7 +72,7 @@ class _Reading:
     def is_certain(self) -> bool:
         first = self.titles[0]
         if any(title.width >= self.header.width for title in self.titles):
-            return self._prose and self.apart and self._heads_numbers
+            return len(self.titles) == 1 and self._prose and self.apart and self._heads_numbers
         filled_out = len(first.cells) >= self.header.width  # as a spreadsheet saves a short line
         phrase = self.header.width > 2 and " " in (first.cells[0] or "").strip()
         if self.apart or (self._lone and (filled_out or phrase)):
@@ -85,7 +85,8 @@ class _Reading:
             return True
         if self._lone:
             return bool(self.rows) and self._fitting == self.rows
-        return self._prose or (bool(self.titles[0].numeric) and not self._recurs)
+        dated = bool(self.titles[0].numeric) and (self.apart or len(self.titles) == 1)  # "Exported,2025-01-31"
+        return self._prose or (dated and not self._recurs)
 
     @cached_property
     def _fitting(self) -> list[Line]:
