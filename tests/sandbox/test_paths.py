@@ -4,6 +4,7 @@ import gzip
 import importlib
 import io
 import os
+import pickle
 import shutil
 import sqlite3
 import sys
@@ -244,6 +245,15 @@ def test_files_that_sqlite_statements_name(make_sandbox, root, statement):
         run(root / "data/a.db")
 
     assert (sandbox.files.listdir(root / "data"), listing(root)) == (["a.db"], before)
+
+
+def test_a_patched_function_still_acts_as_a_builtin(sandbox):
+    class Accessor:  # as in the pathlib of a Python 3.9 child
+        listdir = os.listdir
+
+    with sandbox.inside():
+        assert Accessor().listdir("/opt/airflow/dags") == ["etl.py"]
+    assert pickle.loads(pickle.dumps(os.mkdir)) is os.mkdir
 
 
 def test_threads_are_on_the_side_that_started_them(sandbox, monkeypatch):

@@ -187,17 +187,18 @@ def test_a_wait_for_a_sleeping_child_keeps_its_timeout(rig):
 
 def test_a_python_child_has_the_runs_clock(rig):
     script = """
-import datetime as d, os, time
+import datetime as d, logging, os, time
 open('/tmp/a', 'w').close()
 began = time.monotonic()
 time.sleep(86400)
 ages = time.monotonic() - began, time.time() - os.path.getmtime('/tmp/a')
 print(d.datetime.now(d.timezone.utc).day, d.datetime.utcnow().day, d.date.today().day, time.strftime('%-d'), end=' ')
+print(logging.Formatter().formatTime(logging.makeLogRecord({}), '%-d'), end=' ')
 print(*(round(age / 3600) for age in ages))
 """
     rig.files.put("/tmp/job.py", script)
 
-    assert in_bash(rig, "TZ=UTC python /tmp/job.py").tasks["it"].xcom == "6 6 6 6 24 24"
+    assert in_bash(rig, "TZ=UTC python /tmp/job.py").tasks["it"].xcom == "6 6 6 6 6 24 24"
 
 
 def test_a_fork_that_sleeps_does_not_run_the_other_tasks(rig):

@@ -170,9 +170,10 @@ def test_a_file_arrives_in_parts_with_the_runs_times(rig):
 
 def test_an_upload_follows_its_file_and_is_finished_when_the_run_ends(rig):
     rig.sftp.put("/f", b"x" * 1000, over=60 * MINUTE)
-    run(rig, lambda: sftp().rename("/f", "/taken"))
+    began = run(rig, lambda: sftp().rename("/f", "/taken") or time.time()).xcom
     assert rig.sftp.listdir() == ["taken"]
     assert len(rig.sftp.read("/taken")) == 1000
+    assert round((rig.sftp.locate("/taken").stat().st_mtime - began) / 3600) == 1
 
 
 def test_an_upload_that_never_began_fails_the_test(rig):
@@ -196,6 +197,8 @@ def test_a_checkpoint_arms_earlier_faults_again_and_drops_later_ones(rig):
     [
         lambda sftp: sftp.outage("5 minutes"),
         lambda sftp: sftp.outage(0),
+        lambda sftp: sftp.outage(float("inf")),
+        lambda sftp: sftp.put("/f", "x", mtime="yesterday", after=MINUTE),
         lambda sftp: sftp.outage(MINUTE, after=-MINUTE),
         lambda sftp: sftp.cut(after_bytes=-1),
         lambda sftp: sftp.put("/f", "x", over=0),

@@ -32,10 +32,10 @@ class ChildClock:
         patch(time, "strftime")(lambda real, form, when=None: real(form, when or time.localtime()))
         patch(time, "asctime")(lambda real, when=None: real(when or time.localtime()))
         set_in_c_type(date, "today", classmethod(lambda cls: cls.fromtimestamp(self._now())))
-        set_in_c_type(datetime, "now", classmethod(self._moment))
+        set_in_c_type(datetime, "now", classmethod(lambda cls, tz=None: self._moment(cls, tz)))
         set_in_c_type(datetime, "utcnow", classmethod(lambda cls: self._moment(cls, timezone.utc).replace(tzinfo=None)))
 
-    def _moment(self, kind: type, tz: Any = None) -> Any:
+    def _moment(self, kind: type, tz: Any) -> Any:
         return vars(datetime)["fromtimestamp"](kind, self._now(), tz)  # a subclass's own may call `now`
 
     def _now(self) -> float:

@@ -9,7 +9,7 @@ from typing import Any
 from .patching import Function, patch, when_imported
 from .state import here, process
 
-_TIMES = ("st_atime", "st_mtime", "st_ctime", "st_birthtime")
+_TIMES = {name: f"{name}_ns" for name in ("st_atime", "st_mtime", "st_ctime")}
 _SFTP_REQUESTS = {3: "open", 7: "lstat", 11: "opendir", 17: "stat"}  # by their numbers in the protocol
 
 
@@ -29,9 +29,10 @@ def dated(status: os.stat_result, path: Any, real_path: Any) -> os.stat_result:
     else:
         return status
     fields: Any = status.__reduce__()[1]
-    times = {name + unit: value for unit, value in (("", moment / 1e9), ("_ns", moment)) for name in _TIMES}
-    named = {name: times.get(name, value) for name, value in fields[1].items()}
-    return os.stat_result((*status[:7], *[moment // 10**9] * 3), named)
+    named = fields[1]
+    for name, name_in_ns in _TIMES.items():
+        named[name], named[name_in_ns] = moment / 1e9, moment
+    return os.stat_result(fields[0][:7] + (moment // 10**9,) * 3, named)
 
 
 def _paramiko_request(send: Function, client: Any, number: int, *args: Any) -> Any:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import gc
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from importlib.machinery import ModuleSpec
-from types import FunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 Function = Callable[..., Any]
@@ -17,15 +17,28 @@ _KEEP_ORIGINALS = ("posix", "_socket", "_io")
 _BIND_IN_CLASSES = ("glob", "pathlib", "pathlib._local", "tempfile")
 
 
+class _Builtin(partial):  # type: ignore[type-arg]
+    """Like the function in C that it replaces, it does not turn into a method as a class's attribute."""
+
+    def __get__(self, *_: object) -> Any:
+        return self
+
+    def __reduce__(self) -> Any:
+        return vars(self)["__name__"]
+
+
 def replace(owner: Any, name: str, make: Callable[[Function], Function]) -> None:
     """Set `owner.name` to what `make` builds from it, if this platform or version has it."""
     original = getattr(owner, name, None)
-    if original is not None:
-        if id(original) not in _replacements:
-            _replacements[id(original)] = update_wrapper(make(original), original)
-            if isinstance(owner, ModuleType):  # so that pickle finds it again
-                _replacements[id(original)].__module__ = owner.__name__
-        setattr(owner, name, _replacements[id(original)])
+    if original is None:
+        return
+    if id(original) not in _replacements:
+        made = update_wrapper(make(original), original)
+        if isinstance(owner, ModuleType):  # so that pickle finds it again
+            made.__module__ = owner.__name__
+        is_builtin = isinstance(original, (BuiltinFunctionType, _Builtin))
+        _replacements[id(original)] = update_wrapper(_Builtin(made), made) if is_builtin else made
+    setattr(owner, name, _replacements[id(original)])
 
 
 def patch(owner: Any, *names: str) -> Callable[[Function], None]:

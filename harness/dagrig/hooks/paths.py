@@ -29,6 +29,7 @@ _ONE_PATH = {
     WRITE: "chmod chown chflags truncate utime setxattr removexattr",
     ENTRY: "remove unlink rmdir mkdir mkfifo mknod lchmod lchown lchflags",
 }
+_NEED_NO_TIME = {id(test.__code__) for test in (os.path.exists, os.path.isfile, os.path.isdir, os.path.getsize)}
 _READ_MODES = {"r", "rb", "rt", "br", "tr"}
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
@@ -59,8 +60,9 @@ def install() -> None:
         replace(os, name, _stat)
     for name, use in ("rename", ENTRY), ("replace", ENTRY), ("link", WRITE):
         replace(os, name, partial(_two_paths, use=use))
-    for module in builtins, io, _io:
+    for module in _io, io:
         replace(module, "open", _open)
+    builtins.open = io.open.func  # type: ignore[attr-defined]  # one call fewer, for every file
     for name, wrapper in _OS_WRAPPERS.items():
         patch(os, name)(wrapper)
     patch(os, "getcwdb")(_as_written)
@@ -97,7 +99,8 @@ def _stat(function: Function) -> Function:
         if not here.inside:
             return function(path, **options)
         found = real(path, READ, options.get("dir_fd"))
-        return dated(_call(function, path, found, **options), path, found)
+        status = _call(function, path, found, **options)
+        return status if id(sys._getframe(1).f_code) in _NEED_NO_TIME else dated(status, path, found)
 
     return wrapper
 
@@ -131,6 +134,8 @@ def _open(function: Function) -> Function:
         if here.inside and opener is None:  # an opener will call os.open
             if mode in _READ_MODES and type(file) is str:
                 found = process.guard.disk.readable(file)
+                if buffering == -1:  # Python would ask if it is a terminal, which matters only for writing
+                    buffering = io.DEFAULT_BUFFER_SIZE
             elif (found := real(file, READ if mode in _READ_MODES else WRITE)) is not file:
                 name = os.fspath(file)
         try:

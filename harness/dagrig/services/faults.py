@@ -1,5 +1,6 @@
 """One test's faults on one server: when they strike, and whether a DAG met them."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -118,7 +119,7 @@ class Faults:
 
 def as_span(value: Span, what: str, *, positive: bool = False) -> timedelta:
     """A length of virtual time, given as a timedelta or in seconds."""
-    span = timedelta(seconds=value) if isinstance(value, int | float) else value
+    span = timedelta(seconds=value) if isinstance(value, int | float) and math.isfinite(value) else value
     if not isinstance(span, timedelta) or span < timedelta() or (positive and not span):
         least = "above zero" if positive else "zero or more"
         raise DagrigError(f"{what} is a timedelta or a number of seconds, {least}, not {value!r}.")

@@ -13,10 +13,11 @@ import psutil
 from dagrig.backends.server import SshServer
 from dagrig.config import Settings
 from dagrig.errors import DagrigError
-from dagrig.services.base import Service, Timeline, extra_of
+from dagrig.services.base import Service, extra_of
 from dagrig.services.content import Content, source_of
 from dagrig.services.faults import Span, as_span
-from dagrig.services.tree import Location, Moment, Tree
+from dagrig.services.timeline import Timeline
+from dagrig.services.tree import Location, Moment, Tree, timestamp
 from dagrig.services.upload import Upload
 
 
@@ -54,6 +55,7 @@ class Sftp(Tree, Service):
             super().put(path, content, mtime, mode=mode)
             return
         source, start = source_of(content, self._project), as_span(after or 0, "after")
+        mtime = None if mtime is None else timestamp(mtime)  # a bad one fails here, and not in the run
         if over is None:
             self.timeline.after(start, partial(super().put, path, source, mtime, mode=mode), kind="arrival")
             return
@@ -64,7 +66,7 @@ class Sftp(Tree, Service):
             fault.fire()
             self.timeline.note("fault", fault.label, length)
             Tree.put(self, path, b"", mtime)
-            self._uploads.append(Upload(source, self.locate(path), mode, mtime is None, length, self.timeline))
+            self._uploads.append(Upload(source, self.locate(path), mode, mtime, length, self.timeline))
 
         self.timeline.after(start, begin, kind="arrival")
 

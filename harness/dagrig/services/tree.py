@@ -40,7 +40,7 @@ class Tree:
 
     def put(self, path: Location, content: Content, mtime: Moment | None = None, *, mode: int | None = None) -> None:
         """Write a file, and the folders above it. It is dated `mtime`, or else by the run's clock."""
-        source, seconds = source_of(content, self._project), _seconds(self.timeline.now() if mtime is None else mtime)
+        source, seconds = source_of(content, self._project), timestamp(self.timeline.now() if mtime is None else mtime)
         file = self._locate(path)
         if os.fspath(path).endswith("/") or file.is_dir():
             raise DagrigError(f"{path} is a folder. Give the file's whole path, or use mkdir to make an empty folder.")
@@ -128,7 +128,7 @@ class Tree:
         raise FileNotFoundError(f"There is no {path}. {shown} holds {held}.")
 
 
-def _seconds(moment: Moment) -> float:
+def timestamp(moment: Moment) -> float:
     if isinstance(moment, int | float):
         return moment
     try:

@@ -11,20 +11,23 @@ PARTS = 10
 
 
 class Upload:
-    """The first part is there at once and the last after `length`. It follows a file that is renamed."""
+    """The first part is there at once and the last after `length`. It follows a file that is renamed.
+
+    With no `mtime`, the file is dated by the moment at which its latest part was due.
+    """
 
     def __init__(
-        self, source: Source, file: Path, mode: int | None, dated: bool, length: timedelta, timeline: Timeline
+        self, source: Source, file: Path, mode: int | None, mtime: float | None, length: timedelta, timeline: Timeline
     ) -> None:
         self._source, self._size = opened(source)
-        self._fixed_time = None if dated else file.stat().st_mtime
         self._file = file.open("ab")
-        self._timeline = timeline
+        self._mtime, self._times = mtime, timeline.file_times
+        self._start, self._step = timeline.now(), length / (PARTS - 1)
         if mode is not None:
             file.chmod(mode)
         self._grow(1)
         for part in range(2, PARTS + 1):
-            timeline.after(length * (part - 1) / (PARTS - 1), partial(self._grow, part), kind="arrival")
+            timeline.after(self._step * (part - 1), partial(self._grow, part), kind="arrival")
 
     def finish(self) -> None:
         """Write what is left, if the run ended first."""
@@ -36,5 +39,5 @@ class Upload:
         while left := self._size * parts // PARTS - self._source.tell():
             self._file.write(self._source.read(min(left, 1 << 20)))
         self._file.flush()
-        moment = self._timeline.now().timestamp() if self._fixed_time is None else self._fixed_time
-        self._timeline.file_times.date(self._file.fileno(), moment)
+        due = self._start + self._step * (parts - 1)
+        self._times.date(self._file.fileno(), due.timestamp() if self._mtime is None else self._mtime)

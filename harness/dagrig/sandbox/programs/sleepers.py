@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 _SIGNAL = signal.SIGURG  # ignored by default, so a late one does no harm
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_IDLE = (psutil.STATUS_SLEEPING, psutil.STATUS_IDLE, psutil.STATUS_ZOMBIE)
 
 
 @dataclass
@@ -105,14 +104,11 @@ class Sleepers:
     def _timers(self, pid: int) -> list[_Timer]:
         """Those of a child and all that it has started; none, unless nothing there is at work."""
         with suppress(psutil.Error):
-            child, sleeps = psutil.Process(pid), dict(self._sleeps)
-            family = {child, *child.children(recursive=True)}
+            sleeps, family = dict(self._sleeps), _family_at_rest(pid)
             asleep = {process for process in family if process.pid in sleeps and sleeps[process.pid].left < math.inf}
             waiting = asleep.union(*(process.parents() for process in asleep))
-            at_work = any(process.status() not in _IDLE for process in family)
-            at_work = at_work or any(map(_is_talking, family - waiting))
-            if asleep and not at_work and family == {child, *child.children(recursive=True)}:
-                limits = [self._limit(process) for process in family & waiting if process.name() == "timeout"]
+            if asleep and not any(map(_may_be_working, family.keys() - waiting)) and family == _family_at_rest(pid):
+                limits = [self._limit(process) for process in family.keys() & waiting if process.name() == "timeout"]
                 return [*limits, *(sleeps[process.pid] for process in asleep)]
         return []
 
@@ -129,6 +125,17 @@ def seconds_in(durations: list[str]) -> float | None:
     return sum(float(part[1]) * _UNITS[part[2]] for part in parts if part) if parts and all(parts) else None
 
 
-def _is_talking(process: psutil.Process) -> bool:
-    """To a server, which works in real time."""
-    return process.status() != psutil.STATUS_ZOMBIE and any(line.raddr for line in process.net_connections())
+def _family_at_rest(pid: int) -> dict[psutil.Process, object]:
+    """A process and its descendants, each with figures that change if it runs. Empty if one is running."""
+    first = psutil.Process(pid)
+    family = [process for process in (first, *first.children(recursive=True)) if process.status() != "zombie"]
+    if psutil.MACOS:  # it calls every process running, so the figures alone must tell, and they need time
+        time.sleep(0.02)
+    elif any(process.status() != "sleeping" for process in family):
+        return {}
+    return {process: (process.num_ctx_switches(), process.cpu_times()) for process in family}
+
+
+def _may_be_working(process: psutil.Process) -> bool:
+    """On another thread, or by way of a server."""
+    return process.num_threads() > 1 or any(connection.raddr for connection in process.net_connections())
