@@ -19,7 +19,7 @@ from dagrig.session import Session
 
 FILES = 10_000
 FOLDER = "/opt/airflow/data"
-PLAIN_OPEN, PLAIN_LISTDIR = builtins.open, os.listdir
+PLAIN = builtins.open, os.listdir  # in a tuple, or the sandbox would find them and patch them too
 
 
 def reading_dag(name, folder, sandboxed):
@@ -29,7 +29,7 @@ def reading_dag(name, folder, sandboxed):
     from dagrig.runner.versions import DAG
 
     def read():
-        opener, listdir = (open, os.listdir) if sandboxed else (PLAIN_OPEN, PLAIN_LISTDIR)
+        opener, listdir = (open, os.listdir) if sandboxed else PLAIN
         lines = 0
         with nullcontext() if sandboxed else placed(inside=False):
             for file_name in listdir(folder):
