@@ -181,6 +181,15 @@ def test_a_write_that_only_the_fence_sees_is_named_too(sandbox, real, bash):
     assert [refusal.target for refusal in sandbox.take_refusals()] == refused
 
 
+def test_a_denial_in_a_printed_log_is_only_data(sandbox, bash):
+    sandbox.files.put("/tmp/app.log", "2025-01-01T09:00:00 app: cannot open /srv/a: Permission denied\n")
+
+    with sandbox.inside():
+        bash("cat /tmp/app.log")
+
+    assert sandbox.take_refusals() == []
+
+
 def test_a_script_named_by_its_real_path(sandbox, root, bash):
     (root / "dags/run.sh").write_text("echo done > /opt/airflow/done.txt\n")
 

@@ -11,7 +11,8 @@ from typing import Any, AnyStr
 
 from .state import Guard
 
-_DENIED = re.compile(r"""[\s'"\u2018](/[^\s'"\u2019:]+)['"\u2019]?: Permission denied""")
+# In a program's own complaint, which starts with its name, and not in a log that it happens to print.
+_DENIED = re.compile(r"""(?m)^[\w./-]+:(?: .*?)?[ '"\u2018](/[^\s'"\u2019:]+)['"\u2019]?: Permission denied$""")
 _CANNOT_EXECUTE = 126
 
 

@@ -68,8 +68,8 @@ class Guard:
     @placed(inside=False)
     def show_sftp_times(self, path: str, entries: bool) -> None:
         for service in list(self.addresses.pool.used.values()):
-            with suppress(OSError):
-                if isinstance(service, Tree):
+            if isinstance(service, Tree):
+                with suppress(OSError):  # not on this server
                     file = service.locate(path)  # which dates it
                     self.clock.file_times.show(file.iterdir() if entries else ())
 

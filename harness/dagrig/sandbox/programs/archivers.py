@@ -3,7 +3,7 @@
 import sys
 
 
-def tar(argv: list[str], root: str) -> list[str]:
+def renaming_tar(argv: list[str], root: str) -> list[str]:
     renaming = f",^/*{root.lstrip('/')}/,,"
     if not any(word.startswith(root) for word in argv):
         return argv
@@ -12,7 +12,7 @@ def tar(argv: list[str], root: str) -> list[str]:
     return [*argv, f"--transform=s{renaming}"]
 
 
-def zip(argv: list[str], root: str) -> list[str]:
+def zip_from_the_top(argv: list[str], root: str) -> list[str]:
     """It cannot rename, so it is run from the top of the private disk, if all that it packs is named from there."""
     names = [word for word in argv[1:] if not word.startswith("-")]
     if len(names) < 2 or not all(name.startswith(f"{root}/") for name in names[1:]):

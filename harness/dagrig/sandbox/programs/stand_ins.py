@@ -40,9 +40,7 @@ class StandIns:
         for name in _NAMES:
             if name in NETWORK_PROGRAMS or shutil.which(name):
                 (self.folder / name).symlink_to(self._script)
-        self.bash_start = (
-            self.folder / ".bash-start"
-        )  # read after a login shell's profile, which sets a PATH of its own
+        self.bash_start = self.folder / ".bash-start"  # a login shell reads it after its profile has set a PATH
         self.bash_start.write_text(f"PATH={self.folder}:${{PATH#{self.folder}:}}\n")
 
     def keep_first(self, command: str) -> str:
@@ -55,9 +53,8 @@ class StandIns:
                 link.symlink_to(self._script)
             return str(link)
 
-        command = _NEW_SEARCH_PATH.sub(rf"\g<0>{self.folder}:", command).replace(
-            f"{self.folder}:" * 2, f"{self.folder}:"
-        )
+        first = f"{self.folder}:"
+        command = _NEW_SEARCH_PATH.sub(rf"\g<0>{first}", command).replace(first * 2, first)  # a script may run again
         return _BY_WHOLE_PATH.sub(stand_in, command)
 
     def program(
@@ -79,12 +76,14 @@ class StandIns:
                 arguments = ["0"]
             case "date" | "touch" | "find":
                 arguments = getattr(DatedPrograms(self._guard.folder, env), name)(arguments)
-            case "tar" | "zip":
-                return getattr(archivers, name)([program, *arguments], disk.root), env
+            case "tar":
+                return archivers.renaming_tar([program, *arguments], disk.root), env
+            case "zip":
+                return archivers.zip_from_the_top([program, *arguments], disk.root), env
         return [program, *arguments], env
 
     def _real_program(self, path: str, env: dict[str, str]) -> str:
-        whole, name = Path(path.removeprefix(str(self.folder))), Path(path).name
-        folders = [self._guard.disk.readable(str(whole.parent)), *env.get("PATH", "").split(":")]
-        search = ":".join(folder for folder in folders if folder not in ("", "/", str(self.folder)))
-        return shutil.which(name, path=search) or ""
+        """The one that was named, or else the first on the PATH; "" if there is none."""
+        named = self._guard.disk.readable(path.removeprefix(str(self.folder)))
+        places = [named, *(f"{folder}/{Path(path).name}" for folder in env.get("PATH", "").split(":"))]
+        return next((file for file in places if shutil.which(file) and not self._script.samefile(file)), "")
