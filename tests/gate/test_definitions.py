@@ -4,7 +4,9 @@ import bz2
 import gzip
 import io
 import lzma
+import sqlite3
 import zipfile
+from contextlib import closing
 from datetime import datetime
 
 import pytest
@@ -86,6 +88,18 @@ def test_packed_text_is_compared_by_line(rig, effect, pack):
     [line] = effect(rig.files, lambda: rig.files.put("/tmp/a", pack(b"same\nnew\n")))
 
     assert line.endswith("line='2': text: 'old' -> 'new'")
+
+
+def test_an_sqlite_file_is_compared_by_statement(rig, effect):
+    def write(number):
+        with closing(sqlite3.connect(":memory:")) as database:
+            database.execute(f"CREATE TABLE t AS SELECT {number} AS n")
+            rig.files.put("/tmp/a.db", database.serialize())
+
+    write(1)
+    [line] = effect(rig.files, lambda: write(2))
+
+    assert line.endswith("VALUES(2);'")
 
 
 def test_a_damaged_archive_is_compared_by_hash(rig, effect):

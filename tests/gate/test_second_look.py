@@ -103,6 +103,12 @@ def test_a_long_text_is_shown_at_its_change_and_not_at_its_noise(judge, form):
     assert "x  new" in shown.after + "".join(shown.details)
 
 
+def test_a_difference_that_another_run_lacks_is_chance(judge):
+    verdict = judge("0.01", "0.01", "0.02", "0.01")
+
+    assert (verdict.exit_code, verdict.comparison.unsteady) == (0, ["test"])
+
+
 def test_second_runs_that_end_early_mask_nothing(judge):
     verdict = judge([{"n": "3"}], [], [{"n": "4"}], [])
 

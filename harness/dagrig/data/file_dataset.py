@@ -1,6 +1,6 @@
 """A file, in the form in which runs are compared.
 
-Archives, workbooks and Parquet files hold the date or the library that wrote them, so their content stands for them.
+An archive, workbook or database file holds the date or the library that wrote it, so its content stands for it.
 """
 
 import bz2
@@ -10,6 +10,7 @@ import lzma
 import os
 import re
 import shutil
+import sqlite3
 import stat
 import tarfile
 import zipfile
@@ -37,6 +38,7 @@ _MARKS = {
     "zip": rb"PK\x03\x04",
     "tar": rb"(?s).{257}ustar",
     "Parquet": rb"PAR1\x15",
+    "SQLite": rb"SQLite format 3\x00",
 }
 _COMPRESSIONS: dict[str, Callable[[Path], Any]] = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open}
 
@@ -67,6 +69,8 @@ def _rows(file: Path, depth: int = 0) -> Iterator[TextRow]:
             return (yield from _tar_members(file, depth))
         if packing == "Parquet" and find_spec("pyarrow"):
             return (yield from _parquet_rows(file))
+        if packing == "SQLite":
+            return (yield from _sqlite_statements(file))
         if encoding := _encoding(file):
             return (yield from _lines(file, encoding))
     with file.open("rb") as content:
@@ -142,6 +146,12 @@ def _workbook_rows(file: Path) -> Iterator[TextRow]:
             for number, cells in enumerate(sheet.iter_rows(), 1):
                 values = {cell.column_letter: repr(cell.value) for cell in cells if cell.value is not None}
                 yield {"member": sheet.title, "line": str(number), **values}
+
+
+def _sqlite_statements(file: Path) -> Iterator[TextRow]:
+    with closing(sqlite3.connect(f"{file.absolute().as_uri()}?immutable=1", uri=True)) as database:
+        for number, statement in enumerate(database.iterdump(), 1):
+            yield {"line": str(number), "statement": statement}
 
 
 def _parquet_rows(file: Path) -> Iterator[TextRow]:

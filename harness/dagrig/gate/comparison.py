@@ -1,84 +1,13 @@
-"""Compares two recordings, test by test."""
+"""Whether two recordings can be compared, and what all their tests add up to."""
 
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from pathlib import Path
 from typing import Self
 
 from dagrig.errors import DagrigError
-from dagrig.gate.causes import Cause, Finding, causes_of
-from dagrig.gate.noise import UUIDS
-from dagrig.gate.project import project_texts
+from dagrig.gate.causes import Cause, causes_of
+from dagrig.gate.examiner import Examined
 from dagrig.gate.recording import Recording
-from dagrig.gate.recurring import Recurring, uuids, words
-from dagrig.gate.scenario import Scenario
-
-
-@dataclass(frozen=True)
-class Examined:
-    """What comparing one test showed."""
-
-    findings: list[Finding]  # with every warning of the candidate, new or not
-    old_warnings: set[str]
-    masked: set[tuple[str, str]]  # the kind of noise, and where
-    runs: int  # those made on both sides
-    fails_on_both: bool
-    unsteady: bool  # the runs of one side differ by more than noise
-    in_doubt: bool  # another run may show that a difference is chance, or that a UUID is not
-
-
-class Examiner:
-    def __init__(self, base: Recording, candidate: Recording, project: Path | None, ignore: Sequence[str]) -> None:
-        self._runs = ([base], [candidate])  # on each side: all the tests, then some of them again
-        self._project, self._ignore = project, ignore
-
-    def add_repeats(self, base: Recording, candidate: Recording) -> None:
-        self._runs[0].append(base)
-        self._runs[1].append(candidate)
-
-    def examine(self, tests: Iterable[str], other: Recording | None = None) -> dict[str, Examined]:
-        """Compare the base with the candidate, or with an `other` release."""
-        sides = (self._runs[0][0], other or self._runs[1][0])
-        return {test: self._examine(test, sides) for test in tests}
-
-    def _examine(self, test: str, sides: tuple[Recording, Recording]) -> Examined:
-        runs = [[each for each in side if test in each.tests] for side in self._runs]
-        repeated = [side for side in runs if len(side) > 1]
-
-        def recurring(find: Callable[[str], Iterable[str]], groups: Iterable[Iterable[Recording]]) -> Recurring:
-            return Recurring(find, ([each.texts(test) for each in group] for group in groups))
-
-        with closing(recurring(uuids, [sides, *repeated])) as given, closing(recurring(words, repeated)) as steady:
-
-            def scenario(old: Recording, new: Recording, steady: Container[str] | None) -> Scenario:
-                return Scenario(test, old, new, self._ignore, lambda id_: id_ in given or id_ in self._written, steady)
-
-            def repeats_differ(steady: Container[str] | None) -> bool:
-                return any(any(scenario(first, each, steady).findings()) for first, *rest in repeated for each in rest)
-
-            # A run that went another way lacks words that are data, so it is no ground for masking them.
-            varies = repeats_differ(None)
-            unsteady = varies and repeats_differ(steady)
-            compared = scenario(*sides, steady if varies and not unsteady else None)
-            findings = [*compared.findings(), *compared.warnings(compared.new)]
-            differs = any(each.difference.kind in ("xcom", "data") for each in findings)
-            has_uuids = any(kind == UUIDS for kind, _ in compared.masked)
-            return Examined(
-                findings,
-                old_warnings={each.difference.id for each in compared.warnings(compared.old)},
-                masked=compared.masked,
-                runs=len(compared.old["runs"].keys() & compared.new["runs"].keys()),
-                fails_on_both=all(test in side.tests and side.tests[test]["outcome"] == "failed" for side in sides),
-                unsteady=unsteady,
-                in_doubt=(differs and varies) if repeated else (differs or has_uuids),
-            )
-
-    @cached_property
-    def _written(self) -> set[str]:
-        """The UUIDs in the project's files."""
-        return {uuid for text in project_texts(self._project) for uuid in uuids(text)}
 
 
 @dataclass(frozen=True)

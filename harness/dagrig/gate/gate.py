@@ -11,8 +11,9 @@ from dagrig.data.visible import counted
 from dagrig.errors import DagrigError
 from dagrig.gate import bisecting
 from dagrig.gate.accepted import Accepted
-from dagrig.gate.comparison import Comparison, Examined, Examiner, check_comparable
+from dagrig.gate.comparison import Comparison, check_comparable
 from dagrig.gate.environments import build
+from dagrig.gate.examiner import Examined, Examiner
 from dagrig.gate.installed import Packages, current, moves, pin
 from dagrig.gate.project import project_texts
 from dagrig.gate.recording import Recording

@@ -94,6 +94,9 @@ class Recording:
         except (OSError, ValueError, KeyError, TypeError):
             raise DagrigError(f"{folder} holds no recording. Make one with: pytest --dagrig-record={folder}") from None
 
+    def outcome(self, test: str) -> str:
+        return self.tests[test]["outcome"] if test in self.tests else "not collected"
+
     def scenario(self, test: str) -> ScenarioRecord:
         file = scenario_file(self.folder, test)
         return json.loads(file.read_text("utf-8")) if file.exists() else empty_scenario()

@@ -81,9 +81,9 @@ class Scenario:
                 yield Finding(difference, ("import", title), title, loud=dag in new)
 
     def _outcome(self) -> Iterator[Finding]:
-        old, new = (side.tests.get(self._test) for side in (self._base, self._candidate))
-        before, after = (each["outcome"] if each else "not collected" for each in (old, new))
+        before, after = self._base.outcome(self._test), self._candidate.outcome(self._test)
         if before != after:
+            old, new = (side.tests.get(self._test) for side in (self._base, self._candidate))
             reason = self._message(next((each["message"] for each in (new, old) if each and each["message"]), ""))
             difference = self._difference("test", "", "", self._test, before, after, reason.splitlines()[:5])
             file = self._test.partition("::")[0]

@@ -83,7 +83,7 @@ def notes(verdict: Verdict) -> list[str]:
     if failing := verdict.comparison.failing:
         lines.append(f"Failing on both sides, so compared only as far as they ran: {_some(failing)}")
     if unsteady := verdict.comparison.unsteady:
-        lines.append(f"Two runs on the same versions differ too, so a change may be chance in: {_some(unsteady)}")
+        lines.append(f"Runs on the same versions differ too, so the result may be chance, in {_some(unsteady)}")
     return list(map(_printable, lines))
 
 

@@ -1,0 +1,93 @@
+"""Compares each test on the two sides, and uses its repeated runs to tell data from chance."""
+
+from collections.abc import Callable, Container, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from dagrig.gate.causes import Finding
+from dagrig.gate.noise import UUIDS
+from dagrig.gate.project import project_texts
+from dagrig.gate.recording import Recording
+from dagrig.gate.recurring import Recurring, uuids, words
+from dagrig.gate.scenario import Scenario
+
+_Pair = tuple[Recording, Recording]
+
+
+@dataclass(frozen=True)
+class Examined:
+    """What comparing one test showed."""
+
+    findings: list[Finding]  # with every warning of the candidate, new or not
+    old_warnings: set[str]
+    masked: set[tuple[str, str]]  # the kind of noise, and where
+    runs: int  # those made on both sides
+    fails_on_both: bool
+    unsteady: bool  # the runs of one side differ by more than noise
+    in_doubt: bool  # another run may show that a difference is chance, or that a UUID is not
+
+
+class Examiner:
+    def __init__(self, base: Recording, candidate: Recording, project: Path | None, ignore: Sequence[str]) -> None:
+        self._base, self._candidate, self._project, self._ignore = base, candidate, project, ignore
+        self._repeats: list[_Pair] = []
+
+    def add_repeats(self, base: Recording, candidate: Recording) -> None:
+        """Another run of some tests on each side."""
+        self._repeats.append((base, candidate))
+
+    def examine(self, tests: Iterable[str], other: Recording | None = None) -> dict[str, Examined]:
+        """Compare the base with the candidate, or with an `other` release."""
+        return {test: self._examine(test, other or self._candidate) for test in tests}
+
+    def _examine(self, test: str, candidate: Recording) -> Examined:
+        base, repeats = self._base, [pair for pair in self._repeats if test in pair[0].tests]
+        each_sides_runs = list(zip((base, self._candidate), *repeats, strict=True)) if repeats else []
+        alike = [(first, again) for first, *rest in each_sides_runs for again in rest]
+        across = [pair for old, new in repeats for pair in ((old, candidate), (base, new))]
+        given, steady = (
+            _recurring(uuids, test, [(base, candidate), *each_sides_runs]),
+            _recurring(words, test, each_sides_runs),
+        )
+
+        def scenario(pair: _Pair, steady: Container[str] | None) -> Scenario:
+            return Scenario(test, *pair, self._ignore, lambda uuid: uuid in given or uuid in self._written, steady)
+
+        def match(pair: _Pair, steady: Container[str] | None) -> bool:
+            return not any(scenario(pair, steady).findings())
+
+        with closing(given), closing(steady):
+            varies = not all(match(pair, None) for pair in alike)
+            # A run that went another way lacks words that are data, so it is no ground for masking them.
+            unsteady = varies and not all(match(pair, steady) for pair in alike)
+            vocabulary = steady if varies and not unsteady else None
+            compared = scenario((base, candidate), vocabulary)
+            findings = list(compared.findings())
+            # Data with few possibilities, such as a rounded duration, is chance if the sides match in another run.
+            if findings and all(map(_is_data, findings)) and any(match(pair, vocabulary) for pair in across):
+                findings, unsteady = [], True
+            differs, has_uuids = any(map(_is_data, findings)), any(kind == UUIDS for kind, _ in compared.masked)
+            return Examined(
+                findings=[*findings, *compared.warnings(compared.new)],
+                old_warnings={each.difference.id for each in compared.warnings(compared.old)},
+                masked=compared.masked,
+                runs=len(compared.old["runs"].keys() & compared.new["runs"].keys()),
+                fails_on_both=base.outcome(test) == candidate.outcome(test) == "failed",
+                unsteady=unsteady,
+                in_doubt=(differs and varies) if repeats else (differs or has_uuids),
+            )
+
+    @cached_property
+    def _written(self) -> set[str]:
+        """The UUIDs in the project's files."""
+        return {uuid for text in project_texts(self._project) for uuid in uuids(text)}
+
+
+def _recurring(find: Callable[[str], Iterable[str]], test: str, groups: Iterable[Sequence[Recording]]) -> Recurring:
+    return Recurring(find, ([run.texts(test) for run in group] for group in groups))
+
+
+def _is_data(finding: Finding) -> bool:
+    return finding.difference.kind in ("xcom", "data")
