@@ -109,6 +109,13 @@ def test_a_difference_that_another_run_lacks_is_chance(judge):
     assert (verdict.exit_code, verdict.comparison.unsteady) == (0, ["test"])
 
 
+def test_rows_that_only_the_candidate_loses_now_and_then_are_a_change(judge):
+    whole, short = [{"n": "1"}, {"n": "2"}], [{"n": "1"}]
+
+    assert judge(whole, whole, short, whole).exit_code == 1
+    assert judge(whole, short, short, whole).exit_code == 0
+
+
 def test_second_runs_that_end_early_mask_nothing(judge):
     verdict = judge([{"n": "3"}], [], [{"n": "4"}], [])
 

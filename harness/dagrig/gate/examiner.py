@@ -45,7 +45,8 @@ class Examiner:
     def _examine(self, test: str, candidate: Recording) -> Examined:
         base, repeats = self._base, [pair for pair in self._repeats if test in pair[0].tests]
         each_sides_runs = list(zip((base, self._candidate), *repeats, strict=True)) if repeats else []
-        alike = [(first, again) for first, *rest in each_sides_runs for again in rest]
+        bases, candidates = [(base, old) for old, _ in repeats], [(self._candidate, new) for _, new in repeats]
+        alike = bases + candidates
         across = [pair for old, new in repeats for pair in ((old, candidate), (base, new))]
         given, steady = (
             _recurring(uuids, test, [(base, candidate), *each_sides_runs]),
@@ -58,6 +59,10 @@ class Examiner:
         def match(pair: _Pair, steady: Container[str] | None) -> bool:
             return not any(scenario(pair, steady).findings())
 
+        def only_the_candidate_strays() -> bool:
+            """As when it loses rows now and then. That is a change, even if some of its runs match the base."""
+            return all(match(pair, ()) for pair in bases) and not all(match(pair, ()) for pair in candidates)
+
         with closing(given), closing(steady):
             varies = not all(match(pair, None) for pair in alike)
             # A run that went another way lacks words that are data, so it is no ground for masking them.
@@ -67,7 +72,7 @@ class Examiner:
             findings = list(compared.findings())
             # Data with few possibilities, such as a rounded duration, is chance if the sides match in another run.
             if findings and all(map(_is_data, findings)) and any(match(pair, vocabulary) for pair in across):
-                findings, unsteady = [], True
+                findings, unsteady = findings if only_the_candidate_strays() else [], True
             differs, has_uuids = any(map(_is_data, findings)), any(kind == UUIDS for kind, _ in compared.masked)
             return Examined(
                 findings=[*findings, *compared.warnings(compared.new)],
