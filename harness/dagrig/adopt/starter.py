@@ -8,9 +8,8 @@ from dagrig.adopt.addresses import addresses, urls_in
 from dagrig.adopt.clues import UNKNOWN, Clue, calls, texts, untemplated
 from dagrig.adopt.connections import uses
 from dagrig.adopt.paths import Side, paths_in
-from dagrig.adopt.spelling import service_source
 from dagrig.config import Settings, kind_of
-from dagrig.report.literals import identifier, literal
+from dagrig.report.literals import identifier, literal, service_source
 from dagrig.report.masking import Masker
 
 _WRITTEN_TABLE = re.compile(r"\b(?:INSERT\s+INTO|COPY)\s+((?:\w+\.)?\w+)\s", re.IGNORECASE)

@@ -8,9 +8,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from dagrig.adopt.spelling import service_source
 from dagrig.config import KINDS
 from dagrig.errors import DagrigError
+from dagrig.report.literals import service_source
 from dagrig.simulate.steps import Step
 
 

@@ -22,3 +22,9 @@ def literal(value: Any) -> str:
         case dict():
             return "{" + ", ".join(f"{literal(key)}: {literal(item)}" for key, item in value.items()) + "}"
     return repr(value)
+
+
+def service_source(service: str, database: str | None = None) -> str:
+    """How a test writes a service, or one of Postgres's databases."""
+    source = f"rig.{service}" if service.isidentifier() else f"rig.service({literal(service)})"
+    return f"{source}.database({literal(database)})" if database not in (None, "postgres") else source

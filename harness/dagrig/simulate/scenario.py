@@ -14,10 +14,9 @@ from pathlib import Path
 from types import NoneType
 from typing import Any
 
-from dagrig.adopt.spelling import service_source
 from dagrig.data.changes import Change
 from dagrig.errors import DagrigError
-from dagrig.report.literals import identifier, literal
+from dagrig.report.literals import identifier, literal, service_source
 from dagrig.report.masking import Masker
 from dagrig.results import Run
 from dagrig.rig import Rig
