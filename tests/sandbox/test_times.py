@@ -16,6 +16,8 @@ from airflow.providers.sftp.sensors.sftp import SFTPSensor
 from airflow.providers.standard.operators.bash import BashOperator
 from sdk import DAG, START, BaseHook, task
 
+from dagrig.sandbox.programs.dated import whose_times_it_reads
+
 DAY = datetime(2025, 3, 5, tzinfo=UTC)  # a Wednesday
 HOUR = 3600
 gnu = pytest.mark.skipif(sys.platform != "linux", reason="GNU's options")
@@ -131,11 +133,31 @@ def test_newer_than_judges_a_siblings_upload(rig, upload_after, outcome):
         pytest.param("TZ=Asia/Seoul date -u --date='last monday' -Ihours", "2025-03-03T00+00:00", marks=gnu),
         pytest.param("date -d '9999-12-31 -1 day' +%F", "9999-12-30", marks=gnu),
         pytest.param("touch -d '2 days ago' a; TZ=UTC stat -c %.10y a", "2025-03-03", marks=gnu),
+        pytest.param("touch a; ln -s a b; TZ=UTC stat -L -c %.10y b", "2025-03-05", marks=gnu),
+        pytest.param("touch a; date -u --reference=a +%F", "2025-03-05", marks=gnu),
+        pytest.param("touch a; TZ=UTC ls -l --time-style=+%F | grep -o '2025.*'", "2025-03-05 a", marks=gnu),
+        pytest.param(
+            "mkdir -p d/e; touch d/e/a; ls -lR --time-style=+%Y | tail -1 | grep -o '2025.*'", "2025 a", marks=gnu
+        ),
+        pytest.param("mkdir d; touch d/a; ls -l --time-style=+%Y d | grep -o '2025.*'", "2025 a", marks=gnu),
+        pytest.param("cd $(mktemp -d); rmdir $PWD; date -u +%F", "2025-03-05", marks=gnu),
+        pytest.param("mkdir d; touch d/a; env -C d -u PWD TZ=UTC stat -c %.10y a", "2025-03-05", marks=gnu),
         pytest.param("date -d nonsense 2>&1 | grep -c 'invalid date'", "1", marks=gnu),
     ],
 )
 def test_date(rig, command, output):
     assert in_bash(rig, command).tasks["it"].xcom == output
+
+
+def test_a_look_at_one_file_does_not_visit_the_others(tmp_path):
+    for name in "a", "b":
+        (tmp_path / name).touch()
+
+    def visited(program, *arguments):
+        return {path.name for path in whose_times_it_reads(program, list(arguments), tmp_path, tmp_path)}
+
+    assert visited("stat", "-c", "%Y", "a") == visited("ls", "-l", "a") == {"a"}
+    assert visited("ls", "/") == visited("date", "+%F") == set()
 
 
 @gnu

@@ -24,7 +24,7 @@ class DatedPrograms:
 
     def date(self, arguments: list[str]) -> list[str]:
         text, others = _without_date_option(arguments, flags="uR")
-        if names_a_file(others):
+        if _names_a_file(others):
             return arguments
         in_utc = any(re.fullmatch(r"-R?u.*|--utc?|--universal", word) for word in others)
         file = self._file_at(text, **({"TZ": "UTC0"} if in_utc else {}))
@@ -32,7 +32,7 @@ class DatedPrograms:
 
     def touch(self, arguments: list[str]) -> list[str]:
         text, others = _without_date_option(arguments, flags="achm")
-        file = text and not names_a_file(others) and self._file_at(text)
+        file = text and not _names_a_file(others) and self._file_at(text)
         return ["-r", file, *others] if file else arguments
 
     def find(self, arguments: list[str]) -> list[str]:
@@ -76,7 +76,21 @@ class DatedPrograms:
         return file
 
 
-def names_a_file(arguments: list[str]) -> bool:
+def whose_times_it_reads(program: str, arguments: list[str], cwd: Path, root: Path) -> Iterator[Path]:
+    """The files under `root` that a program may look at. A loop may call `stat` for each, so that must not walk all."""
+    is_recursive = program == "ls" and any(re.match(r"-\w*R|--rec", word) for word in arguments)
+    if program in ("find", "tar", "zip") or is_recursive:
+        yield from root.rglob("*")
+    elif program in ("ls", "stat") or (program in ("date", "touch") and _names_a_file(arguments)):
+        names = [re.sub(r"^(--reference=|-r)", "", word) for word in arguments]
+        named = [cwd / name for name in names if name and os.path.lexists(cwd / name)] or [cwd]
+        listed = [entry for path in named if program == "ls" and path.is_dir() for entry in path.glob("*")]
+        for path in *named, *listed:
+            itself, target = Path(os.path.realpath(path.parent), path.name), Path(os.path.realpath(path))
+            yield from (each for each in {itself, target} if each.is_relative_to(root) and ".." not in each.parts)
+
+
+def _names_a_file(arguments: list[str]) -> bool:
     """Whether `date` or `touch` is to take its time from a file, or otherwise has no use for the present one."""
     return any(map(_NOT_NOW.fullmatch, arguments))
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dagrig.sandbox.programs import archivers, psql
-from dagrig.sandbox.programs.dated import DatedPrograms, names_a_file
+from dagrig.sandbox.programs.dated import DatedPrograms, whose_times_it_reads
 from dagrig.sandbox.programs.gateway import Gateway
 from dagrig.sandbox.programs.proxy import Proxy
 from dagrig.sandbox.programs.sleepers import Sleepers, seconds_in
@@ -62,8 +62,8 @@ class StandIns:
     ) -> tuple[list[str], dict[str, str]]:
         """What the stand-in at `path` is to become."""
         name, program, disk = Path(path).name, self._real_program(path, env), self._guard.disk
-        if name in ("find", "ls", "stat", "tar", "zip") or (name in ("date", "touch") and names_a_file(arguments)):
-            self._guard.clock.file_times.show(Path(disk.root).rglob("*"))
+        cwd = Path(env.get("PWD", "/"))  # the stand-in's shell has just set it
+        self._guard.clock.file_times.show(whose_times_it_reads(name, arguments, cwd, Path(disk.root)))
         match name:
             case _ if name in psql.PROGRAMS:
                 return psql.steer(program, arguments, env, self._gateway.resolve, disk)
