@@ -142,6 +142,10 @@ def test_newer_than_judges_a_siblings_upload(rig, upload_after, outcome):
         pytest.param("mkdir d; touch d/a; ls -l --time-style=+%Y d | grep -o '2025.*'", "2025 a", marks=gnu),
         pytest.param("cd $(mktemp -d); rmdir $PWD; date -u +%F", "2025-03-05", marks=gnu),
         pytest.param("mkdir d; touch d/a; env -C d -u PWD TZ=UTC stat -c %.10y a", "2025-03-05", marks=gnu),
+        pytest.param("touch a; tar cf - --newer-mtime=yesterday a | tar tf -", "a", marks=gnu),
+        pytest.param("touch a; sleep 2d; tar cf - --newer-mtime yesterday a | tar tf - | wc -l", "0", marks=gnu),
+        pytest.param("touch a; sleep 2h; touch -d '1 hour ago' b; [ a -ot b ] && echo older", "older", marks=gnu),
+        ("touch a; sleep 60; touch b; ls -l b; [ a -ot b ] && echo older", "older"),
         pytest.param("date -d nonsense 2>&1 | grep -c 'invalid date'", "1", marks=gnu),
     ],
 )
@@ -182,10 +186,23 @@ def test_find_counts_ages_from_the_runs_clock(rig):
         ("(sleep 36000; false) > /dev/null 2>&1 & for ((i = 0; i < 100000; i++)); do :; done", 0),
         (f"{sys.executable} -c 'import time; time.sleep(3600)'", 1),
         pytest.param("timeout -k 5 1h sleep 10h; test $? = 124", 1, marks=gnu),
+        pytest.param("""timeout -k 2h 1h bash -c 'trap "" TERM; sleep 10h'; test $? = 137""", 3, marks=gnu),
+        ("while ((SECONDS < 7000)); do sleep 1h; done; sleep nonsense; test $? = 1", 2),
     ],
 )
 def test_a_childs_sleep_passes_on_the_runs_clock(rig, command, elapsed):
     assert hours(in_bash(rig, command).elapsed.total_seconds()) == elapsed
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import signal, time; signal.setitimer(signal.ITIMER_REAL, 0.5); time.sleep(3600)",
+        "import subprocess; subprocess.run(['sleep', '3600'], timeout=0.5)",
+    ],
+)
+def test_a_sleep_beside_a_real_timer_is_not_skipped(rig, code):
+    assert hours(in_bash(rig, f'python -c "{code}"', expect="failed").elapsed.total_seconds()) == 0
 
 
 def test_a_sleeping_shell_gives_way_and_times_out(rig):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import threading
 import time
 from datetime import date, datetime, timezone
@@ -42,9 +43,9 @@ class ChildClock:
         return float(time.clock_gettime(time.CLOCK_MONOTONIC) + self._offset)
 
     def _sleep(self, real: Function, seconds: float) -> None:
-        """A thread may be waiting for the real work of another."""
+        """A thread may be waiting for the real work of another, and an alarm rings in real time."""
         working = {thread for thread in threading.enumerate() if not thread.daemon} | {threading.current_thread()}
-        if seconds < _SHORTEST_SLEEP or len(working) > 1:
+        if seconds < _SHORTEST_SLEEP or len(working) > 1 or signal.getitimer(signal.ITIMER_REAL)[0]:
             real(seconds)
             return
         self._ask("sleep", os.getpid(), float(seconds))

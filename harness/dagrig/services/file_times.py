@@ -56,14 +56,17 @@ class FileTimes:
         os.utime(file, ns=(moment, moment))
 
     @placed(inside=False)
-    def show(self, files: Iterable[str | Path]) -> None:
-        """Write these files' virtual times to the disk, for a server or a program that is about to look."""
+    def show(self, files: Iterable[str | Path]) -> bool:
+        """Write these files' virtual times to the disk, for a server or a program that is about to look. Any news?"""
+        changed = False
         for file in files if self._settings else ():
             with suppress(OSError):
                 status = os.lstat(file)
                 is_stamp = status.st_mtime_ns <= status.st_ctime_ns
                 if is_stamp and (moment := self.virtual(status.st_mtime_ns)) != status.st_mtime_ns:
                     os.utime(file, ns=(moment, moment), follow_symlinks=False)
+                    changed = True
+        return changed
 
     def checkpoint(self) -> Callable[[], None]:
         settings = list(self._settings)

@@ -86,6 +86,7 @@ class Children:
         def bash_socket(address: re.Match[str]) -> str:
             return "/dev/{}/{}/{}".format(address[1], *self._gateway.resolve(address[2], int(address[3])))
 
+        self._stand_ins.count_sleeps_for(text)
         return _BASH_SOCKET.sub(bash_socket, self._stand_ins.keep_first(text))
 
     def _check_writes(self, argv: list[str], folder: str) -> None:

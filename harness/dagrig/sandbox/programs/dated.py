@@ -1,4 +1,4 @@
-"""The arguments that make `date`, `touch` and `find` count from the run's clock, and not from the real one.
+"""The arguments that make `date`, `touch`, `find` and `tar` count from the run's clock, and not from the real one.
 
 Each can take its time from a file, so they are given files that are dated for the purpose.
 """
@@ -37,6 +37,14 @@ class DatedPrograms:
 
     def find(self, arguments: list[str]) -> list[str]:
         return list(self._find_tests(list(arguments)))
+
+    def tar(self, arguments: list[str]) -> list[str]:
+        def dated(before: str, word: str) -> str:
+            option = "--newer-mtime=" if word.startswith("--newer-mtime=") else ""
+            file = (option or before == "--newer-mtime") and self._file_at(word.removeprefix(option))
+            return option + file if file else word
+
+        return list(map(dated, ["", *arguments], arguments))
 
     def _find_tests(self, words: list[str]) -> Iterator[str]:
         now = time.time()
@@ -79,7 +87,8 @@ class DatedPrograms:
 def whose_times_it_reads(program: str, arguments: list[str], cwd: Path, root: Path) -> Iterator[Path]:
     """The files under `root` that a program may look at. A loop may call `stat` for each, so that must not walk all."""
     is_recursive = program == "ls" and any(re.match(r"-\w*R|--rec", word) for word in arguments)
-    if program in ("find", "tar", "zip") or is_recursive:
+    sets_a_time = program == "touch" and _without_date_option(arguments, flags="achm")[0]
+    if program in ("find", "tar", "zip") or is_recursive or sets_a_time:
         yield from root.rglob("*")
     elif program in ("ls", "stat") or (program in ("date", "touch") and _names_a_file(arguments)):
         names = [re.sub(r"^(--reference=|-r)", "", word) for word in arguments]

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from subprocess import TimeoutExpired
 from threading import Event, current_thread, main_thread
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,10 @@ if TYPE_CHECKING:
     from dagrig.sandbox.clock.clock import Clock
 
 _SIGNAL = signal.SIGURG  # ignored by default, so a late one does no harm
+_WITHOUT_TIMERS = {
+    *("bash", "dash", "sh", "zsh", "timeout", "time", "xargs", "find"),
+    *("cat", "tee", "grep", "sed", "awk", "gawk", "mawk", "sort", "uniq", "head", "tail", "tr", "cut", "wc", "gzip"),
+}
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -106,16 +111,23 @@ class Sleepers:
         with suppress(psutil.Error):
             sleeps, family = dict(self._sleeps), _family_at_rest(pid)
             asleep = {process for process in family if process.pid in sleeps and sleeps[process.pid].left < math.inf}
-            waiting = asleep.union(*(process.parents() for process in asleep))
-            if asleep and not any(map(_may_be_working, family.keys() - waiting)) and family == _family_at_rest(pid):
-                limits = [self._limit(process) for process in family.keys() & waiting if process.name() == "timeout"]
+            others = family.keys() - asleep
+            if asleep and all(map(_only_waits, others)) and family == _family_at_rest(pid):
+                limits = [self._limit(process) for process in others if process.name() == "timeout"]
                 return [*limits, *(sleeps[process.pid] for process in asleep)]
         return []
 
     def _limit(self, process: psutil.Process) -> _Timer:
-        """GNU's `timeout` takes SIGALRM to mean that its time is up."""
-        words = re.sub(r" (-[ks]|--kill-after|--signal) \S+| -\S+", "", " ".join(process.cmdline())).split()
-        timer = _Timer(seconds_in(words[1:2]) or math.inf, lambda: process.send_signal(signal.SIGALRM))
+        """GNU's `timeout` takes SIGALRM to mean that its time is up, and a second one that the grace of -k is."""
+        command = " ".join(process.cmdline())
+        grace = re.match(r"\S+(?: -s \S+| -\S+)*? (?:-k ?|--kill-after[ =])(\S+)", command)
+        words = re.sub(r" (-[ks]|--kill-after|--signal) \S+| -\S+", "", command).split()
+
+        def ring() -> None:
+            process.send_signal(signal.SIGALRM)
+            timer.left = (grace and seconds_in([grace[1]])) or math.inf
+
+        timer = _Timer(seconds_in(words[1:2]) or math.inf, ring)
         return self._limits.setdefault(process, timer)
 
 
@@ -136,6 +148,6 @@ def _family_at_rest(pid: int) -> dict[psutil.Process, object]:
     return {process: (process.num_ctx_switches(), process.cpu_times()) for process in family}
 
 
-def _may_be_working(process: psutil.Process) -> bool:
-    """On another thread, or by way of a server."""
-    return process.num_threads() > 1 or any(connection.raddr for connection in process.net_connections())
+def _only_waits(process: psutil.Process) -> bool:
+    """Any other program may have a timer of its own, or be waiting for a server."""
+    return Path(process.exe()).name in _WITHOUT_TIMERS

@@ -27,6 +27,14 @@ _CODE = f"import sys; sys.path.append({str(Path(__file__).parents[2])!r}); from 
 _BY_WHOLE_PATH = re.compile(rf"(?<![\w./$}}-])(?:/[\w@+-][\w.@+-]*)*/s?bin/({'|'.join(_NAMES)})(?![\w./-])")
 _NEW_SEARCH_PATH = re.compile(r"""(?<![\w$])PATH=["']?(?=[^\s"':]*/s?bin(?![\w./-]))""")
 
+_COUNTED_SLEEP = """sleep() {
+    local ahead=$((SECONDS - $(date +%s))) status=0
+    command sleep "$@" || status=$?
+    SECONDS=$((ahead + $(date +%s)))
+    return $status
+}
+"""
+
 
 class StandIns:
     def __init__(self, guard: "Guard", gateway: Gateway, proxy: Proxy, sleepers: Sleepers) -> None:
@@ -57,13 +65,21 @@ class StandIns:
         command = _NEW_SEARCH_PATH.sub(rf"\g<0>{first}", command).replace(first * 2, first)  # a script may run again
         return _BY_WHOLE_PATH.sub(stand_in, command)
 
+    def count_sleeps_for(self, command: str) -> None:
+        """From the first command that reads Bash's own clock, since it makes each sleep dearer."""
+        if re.search(r"\bSECONDS\b", command) and _COUNTED_SLEEP not in self.bash_start.read_text():
+            with self.bash_start.open("a") as start:
+                start.write(_COUNTED_SLEEP)
+
     def program(
         self, path: str, arguments: list[str], env: dict[str, str], pid: int
     ) -> tuple[list[str], dict[str, str]]:
         """What the stand-in at `path` is to become."""
         name, program, disk = Path(path).name, self._real_program(path, env), self._guard.disk
-        cwd = Path(env.get("PWD", "/"))  # the stand-in's shell has just set it
-        self._guard.clock.file_times.show(whose_times_it_reads(name, arguments, cwd, Path(disk.root)))
+        cwd, root = Path(env.get("PWD", "/")), Path(disk.root)  # the stand-in's shell has just set PWD
+        show = self._guard.clock.file_times.show
+        if show(whose_times_it_reads(name, arguments, cwd, root)):
+            show(root.rglob("*"))  # or Bash's -nt would compare a virtual time with an older file's real one
         match name:
             case _ if name in psql.PROGRAMS:
                 return psql.steer(program, arguments, env, self._gateway.resolve, disk)
@@ -77,6 +93,7 @@ class StandIns:
             case "date" | "touch" | "find":
                 arguments = getattr(DatedPrograms(self._guard.folder, env), name)(arguments)
             case "tar":
+                arguments = DatedPrograms(self._guard.folder, env).tar(arguments)
                 return archivers.renaming_tar([program, *arguments], disk.root), env
             case "zip":
                 return archivers.zip_from_the_top([program, *arguments], disk.root), env
