@@ -154,8 +154,8 @@ def test_email_and_provider_notifiers_send_nothing(rig):
 
     assert "no such brand" in str(failed.error)
     assert "SmtpNotifier not sent" in failed.log
-    # Airflow 3.0 cannot render its own e-mail.
-    assert re.search("mark_success_url" if RELEASE == (3, 0) else "E-mail to .*ops@example.com.* not sent", failed.log)
+    signs = {(3, 0): "mark_success_url", (3, 2): "(?s)Notifier not sent.*Notifier not sent"}  # 3.0 fails to render it
+    assert re.search(signs.get(RELEASE, "E-mail to .*ops@example.com.* not sent"), failed.log)
 
 
 def test_the_log_holds_prints_logging_and_children_but_no_password(rig, capfd):

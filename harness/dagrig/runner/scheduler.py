@@ -136,9 +136,10 @@ class Scheduler:
         by_hand = {"external_trigger": run_type is DagRunType.MANUAL} if AIRFLOW_2 else {}
         try:
             dag_run = create(dag, **fields | kind | by_hand | {"run_id": run_id, "start_date": self._began})
-        except versions.ParamValidationError as error:
+        except (versions.ParamValidationError, ValueError) as error:
             cause = str(error).splitlines()[0]
-            raise DagrigError(f"Airflow refuses to start {dag.dag_id!r}. {cause}. Correct it in conf=.") from None
+            remedy = " Correct it in conf=." if "param" in cause else ""
+            raise DagrigError(f"Airflow refuses to start {dag.dag_id!r}. {cause}.{remedy}") from None
         if not dates.is_scheduled:
             consume_events(dag, dag_run, fields["session"])
         return dag_run
