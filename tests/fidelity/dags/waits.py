@@ -22,7 +22,8 @@ else:
     from airflow.sdk import DAG, task
 
 FOLDER = os.environ.get("FIDELITY_FOLDER", "/tmp")
-MODES = {"poke": {}, "reschedule": {"mode": "reschedule"}, "deferred": {"deferrable": True}}
+# A busy scheduler fails a sensor that is due again before it has heard how the last poke ended.
+MODES = {"poke": {}, "reschedule": {"mode": "reschedule", "poke_interval": 8}, "deferred": {"deferrable": True}}
 SOON = timedelta(seconds=2)
 SEEN = []
 
@@ -32,7 +33,7 @@ def dag(dag_id, schedule="@once", **options):
 
 
 def wait(name="never", **options):
-    return FileSensor(task_id="wait", filepath=f"{FOLDER}/{name}", poke_interval=2, **options)
+    return FileSensor(task_id="wait", filepath=f"{FOLDER}/{name}", **{"poke_interval": 2} | options)
 
 
 @task
