@@ -42,9 +42,9 @@ def reading_dag(name, folder, sandboxed):
     return dag
 
 
-def main(rounds):
-    with TemporaryDirectory() as root, Session(Settings.from_table(Path(root), {})) as session, session.rig() as rig:
-        session.warm_up()
+def main(session, rounds):
+    session.warm_up()
+    with session.rig() as rig:
         for number in range(FILES):
             rig.files.put(f"{FOLDER}/{number}.csv", f"id,name\n{number},item {number}\n")
         dags = [reading_dag("sandboxed", FOLDER, True), reading_dag("plain", str(rig.files.locate(FOLDER)), False)]
@@ -62,4 +62,5 @@ def main(rounds):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 30)
+    with TemporaryDirectory() as root, Session(Settings.from_table(Path(root), {})) as session:
+        main(session, int(sys.argv[1]) if sys.argv[1:] else 30)
