@@ -1,8 +1,13 @@
 import os
+import signal
 import sys
 from textwrap import dedent
 
 import pytest
+
+# A shell's background job ignores Ctrl-C, and so would the children that tests send it to.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class Project:
