@@ -19,9 +19,10 @@ def begin(session: Session, tests: Iterable[pytest.Function]) -> None:
     functions = {function for test in tests for function in _functions_of(test)}
     names = {name for function in functions for name in _names_in(inspect.unwrap(function).__code__)}
     with suppress(Exception):
-        session.pool.prestart(kind for kind in _SERVERS if kind in names)
+        with session.home.private():
+            session.pool.prestart(kind for kind in _SERVERS if kind in names)
         if names & _NEED_AIRFLOW:
-            session.runtime  # noqa: B018 - made on first use
+            session.warm_up()
 
 
 def _functions_of(test: pytest.Function) -> Iterator[Any]:

@@ -1,11 +1,13 @@
 """The pytest door. It does nothing in a project without `[tool.dagrig]`, and little until a test asks for `rig`."""
 
 from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from zlib import crc32
 
 import pytest
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from dagrig.rig import Rig
 
 _SESSION = pytest.StashKey[Session]()
+_COLLECTING = pytest.StashKey[ExitStack]()
 _PACKAGE = str(Path(__file__).parent)
 
 
@@ -69,9 +72,23 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         except DagrigError as error:
             raise pytest.UsageError(str(error)) from None
         early_config.add_cleanup(session.close)
-    session.home.expose_variables()
+    early_config.stash[_COLLECTING] = ExitStack()
+    early_config.stash[_COLLECTING].enter_context(session.home.collecting())
     early_config.stash[_SESSION] = session
+    session.terminal = partial(_terminal, early_config)
     when_imported("hypothesis", mark_default)
+
+
+@contextmanager
+def _terminal(config: pytest.Config) -> Iterator[None]:
+    """Give a debugger the real input and output."""
+    if capture := config.pluginmanager.get_plugin("capturemanager"):
+        capture.suspend(in_=True)
+    try:
+        yield
+    finally:
+        if capture:
+            capture.resume()
 
 
 def settings_of(config: pytest.Config) -> Settings | None:
@@ -96,6 +113,23 @@ def pytest_configure(config: pytest.Config) -> None:
                 raise pytest.UsageError(str(error)) from None
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> Generator[None, list[object], list[object]]:
+    """To collect a DAG file that is named like a test would run its top-level code outside the sandbox."""
+    collectors = yield
+    session = parent.config.stash.get(_SESSION, None)
+    if (
+        collectors
+        and session
+        and file_path.suffix == ".py"
+        and file_path.resolve().is_relative_to(session.settings.dags)
+    ):
+        from dagrig.runner.named_like_tests import is_a_dag_file
+
+        return [] if is_a_dag_file(file_path) else collectors
+    return collectors
+
+
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     if chosen := config.getoption("dagrig_shard"):
         others = {item for item in items if crc32(item.nodeid.encode()) % chosen[1] != chosen[0] - 1}
@@ -107,7 +141,7 @@ def pytest_collection_finish(session: pytest.Session) -> None:
     config = session.config
     if _SESSION not in config.stash:
         return
-    config.stash[_SESSION].home.enter()
+    config.stash[_COLLECTING].close()
     tests = [item for item in session.items if isinstance(item, pytest.Function) and "rig" in item.fixturenames]
     if tests and not config.option.collectonly:
         if any(getattr(test.function, "is_hypothesis_test", False) for test in tests):
@@ -121,9 +155,30 @@ def rig(request: pytest.FixtureRequest) -> Iterator["Rig"]:
     __tracebackhide__ = True
     if _SESSION not in request.config.stash:
         raise DagrigError("dagrig is off in this project. Run `dagrig init`, or add to pyproject.toml: [tool.dagrig]")
-    temporary = request.getfixturevalue("tmp_path_factory").getbasetemp()
-    with request.config.stash[_SESSION].rig(temporary) as rig:
+    with request.config.stash[_SESSION].rig() as rig:
+        if "tmp_path_factory" in request.fixturenames:  # any other test's tasks get a /tmp that is quite empty
+            rig.share(request.getfixturevalue("tmp_path_factory").getbasetemp())
         yield rig
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_fixture_setup(
+    fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
+) -> Generator[None, Any, Any]:
+    """A test may also ask for `tmp_path` while it runs."""
+    value = yield
+    session = request.config.stash.get(_SESSION, None)
+    if fixturedef.argname == "tmp_path" and session and session.current_rig:
+        session.current_rig.share(value)
+    return value
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
+    session = item.config.stash.get(_SESSION, None)
+    has_rig = "rig" in getattr(item, "fixturenames", ())
+    with nullcontext() if not session else session.home.private() if has_rig else session.home.as_the_user_has_it():
+        return (yield)
 
 
 @pytest.hookimpl(wrapper=True)

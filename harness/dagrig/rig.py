@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 class Rig:
     """Runs DAGs against servers that start when first needed, and that are clean at the start of every test."""
 
-    def __init__(self, session: "Session", tmp_path: Path | None = None) -> None:
+    def __init__(self, session: "Session") -> None:
         self._session = session
         self._settings = session.settings
         self._bindings = dict(self._settings.connections)
@@ -38,8 +38,7 @@ class Rig:
         self._reported_faults: set[str] = set()
         workspace = session.workspace.path
         folder = Path(mkdtemp(prefix="test-", dir=workspace))
-        own = [workspace, tmp_path] if tmp_path else [workspace]
-        self._sandbox = Sandbox(self._settings, folder, session.pool, session.clock, own=own)
+        self._sandbox = Sandbox(self._settings, folder, session.pool, session.clock, own=[workspace])
 
     @property
     def postgres(self) -> "Postgres":
@@ -112,8 +111,13 @@ class Rig:
         conf: Mapping[str, Any] | None = None,
         tasks: Iterable[str] | None = None,
         expect: Outcome | None = "success",
+        *,
+        inline: bool = False,
     ) -> Run:
-        """Run a DAG, by id or as an object, and fail unless its outcome is `expect`. None accepts any outcome."""
+        """Run a DAG, by id or as an object, and fail unless its outcome is `expect`. None accepts any outcome.
+
+        Each try has a process of its own. With `inline`, all run in the test's, for doubles that keep state there.
+        """
         __tracebackhide__ = True
         outcomes = get_args(Outcome)
         if expect is not None and expect not in outcomes:
@@ -129,7 +133,7 @@ class Rig:
         for observer in observers:
             observer.before_run(self)
         try:
-            run = self._airflow.run(dag, logical_date, conf, tasks, Stubs(self._stubs))
+            run = self._airflow.run(dag, logical_date, conf, tasks, Stubs(self._stubs), inline)
         except Exception as error:
             self._sandbox.raise_refusals()  # the likelier cause
             if isinstance(error, Hang):
@@ -188,6 +192,14 @@ class Rig:
 
         return restore
 
+    def fence_parts(self) -> set[str]:
+        """Which of "mounts", "monitor" and "landlock" hold this test's workers."""
+        return self._sandbox.guard.fence.parts()
+
+    def share(self, folder: Path) -> None:
+        """Let DAG code write to a real folder that is the test's own."""
+        self._sandbox.show(folder, writable=True)
+
     def secrets(self) -> set[str]:
         """The passwords and keys of this test."""
         fields = [binding.fields for binding in (*self._bindings.values(), *self._routes)]
@@ -200,8 +212,6 @@ class Rig:
 
     def close(self) -> None:
         try:
-            if "_airflow" in vars(self):
-                self._airflow.close()
             self._sandbox.close()
         finally:
             self._session.clock.forget()
@@ -209,7 +219,7 @@ class Rig:
 
     @cached_property
     def _airflow(self) -> "Deployment":
-        runtime = self._session.runtime  # before anything imports Airflow
+        self._session.warm_up()  # before anything imports Airflow
         from dagrig.runner.deployment import Deployment
 
         def import_failed(dag_id: str, error: BaseException) -> None:
@@ -217,7 +227,9 @@ class Rig:
                 observer.import_failed(self, dag_id, error)
 
         session = self._session
-        return Deployment(runtime, session.clock, session.pool, self._sandbox, self._bindings, import_failed)
+        return Deployment(
+            session.runtime, session.clock, session.pool, self._sandbox, self._bindings, import_failed, session.mirrors
+        )
 
     def _reimport(self) -> None:
         if "_airflow" in vars(self):

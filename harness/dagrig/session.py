@@ -1,14 +1,13 @@
 """What a whole pytest run or command shares: a private Airflow, the servers and the clock."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, Self
 
 from dagrig.config import Settings
+from dagrig.runner import doubles
 from dagrig.runner.home import Home
-from dagrig.sandbox.clock import functions as clock_functions
 from dagrig.workspace import Workspace
 
 # Making a Session must cost a pytest run next to nothing, so each part is imported when it is first used.
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
     from dagrig.results import Run
     from dagrig.rig import Rig
     from dagrig.runner.runtime import Runtime
+    from dagrig.runner.workers.mirrors import Mirror
     from dagrig.sandbox.clock.clock import Clock
     from dagrig.services.pool import Pool
 
@@ -30,6 +30,8 @@ class Session:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.observers: list[Observer] = []
+        self.mirrors: list[Mirror] = []
+        self.terminal: Callable[[], AbstractContextManager[object]] = nullcontext  # around talk with a person
         self.current_rig: Rig | None = None
         self.workspace = Workspace()
         try:
@@ -38,7 +40,7 @@ class Session:
             self.workspace.close()
             raise
         self.home.enter()
-        clock_functions.install()
+        doubles.track()
         self._secrets: set[str] = set()
 
     def __enter__(self) -> Self:
@@ -55,38 +57,40 @@ class Session:
 
     @cached_property
     def pool(self) -> "Pool":
-        from dagrig.backends.janitor import sweep
+        from dagrig.backends.janitor import Janitor, sweep
         from dagrig.services.pool import Pool
 
         sweep()
+        self._janitor = Janitor(self.workspace.path)
         return Pool(self.settings, self.clock)
 
     @cached_property
     def runtime(self) -> "Runtime":
         from dagrig.runner.runtime import Runtime
 
-        return Runtime(self.home)
+        return Runtime(self.home, lambda: self.terminal())
 
     @contextmanager
-    def rig(self, tmp_path: Path | None = None) -> Iterator["Rig"]:
-        """A clean rig, whose DAGs may also write to `tmp_path`."""
+    def rig(self) -> Iterator["Rig"]:
+        """A clean rig."""
         from dagrig.rig import Rig
 
-        rig = self.current_rig = Rig(self, tmp_path)
-        try:
-            yield rig
-        finally:
-            self._secrets |= rig.secrets()
-            self.current_rig = None
-            rig.close()
+        with self.home.private():
+            rig = self.current_rig = Rig(self)
+            try:
+                yield rig
+            finally:
+                self._secrets |= rig.secrets()
+                self.current_rig = None
+                rig.close()
 
     def warm_up(self) -> None:
         """Import Airflow and do its slow first-time work, with none of the project's code."""
         runtime = self.runtime
-        from dagrig.runner.warm_up import plugins_held_back, warm_up_dag
+        from dagrig.runner.warm_up import warm_up
 
-        with plugins_held_back(runtime.home.empty_folder), self.rig() as rig:
-            rig.run(warm_up_dag())
+        with self.home.private():
+            warm_up(runtime, self.workspace.path / "warm-up")
 
     def secrets(self) -> set[str]:
         """The passwords and keys that reports must mask."""
@@ -96,6 +100,7 @@ class Session:
         try:
             if "pool" in vars(self):
                 self.pool.close()
+                self._janitor.dismiss()
         finally:
             if "runtime" in vars(self):
                 self.runtime.close()

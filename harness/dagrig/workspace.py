@@ -4,13 +4,15 @@ import fcntl
 import os
 import shutil
 import stat
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 PREFIX = "dagrig-"
-SHARED_TEMP = Path("/tmp")
+# On Linux, tasks get an empty /tmp, in which a workspace would have to show.
+SHARED_TEMP = Path("/var/tmp" if sys.platform == "linux" and os.access("/var/tmp", os.W_OK) else "/tmp")
 _MARK = ".dagrig-workspace"
 
 
@@ -22,6 +24,7 @@ class Workspace:
     _lock: int
 
     def __init__(self, parent: Path | None = None) -> None:
+        parent = parent or (SHARED_TEMP if tempfile.gettempdir() == "/tmp" else None)
         self._hold(Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent)).resolve())
         (self.path / _MARK).touch()  # only now: an unlocked folder with the mark is an abandoned one
 

@@ -6,6 +6,7 @@ import threading
 import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from airflow.providers.common.sql.sensors.sql import SqlSensor
@@ -48,11 +49,10 @@ def test_retries_wait_for_their_delay(rig):
 
 
 def test_retry_backoff_grows_up_to_its_cap(rig):
-    starts = []
+    started = Mock(side_effect=[ValueError] * 5 + [None])
 
     def flaky():
-        starts.append(datetime.now(UTC))
-        assert len(starts) == 6
+        started(datetime.now(UTC))
 
     delays = {"retry_delay": timedelta(minutes=10), "max_retry_delay": timedelta(minutes=60)}
     with new_dag() as dag:
@@ -60,6 +60,7 @@ def test_retry_backoff_grows_up_to_its_cap(rig):
 
     run = rig.run(dag)
 
+    starts = [call.args[0] for call in started.call_args_list]
     assert run.tasks["flaky"].error is None
     assert minutes(starts[1] - starts[0]) <= 20
     assert minutes(starts[5] - starts[4]) == 60
@@ -162,28 +163,28 @@ def test_a_poking_sensor_that_holds_the_only_slot_starves_its_sibling(rig):
 
 @SYNC_MODES
 def test_a_sensor_that_runs_the_users_code_gets_every_poke(rig, mode):
-    pokes = []
+    poked = Mock(return_value=False)
     with new_dag() as dag:
-        PythonSensor(task_id="wait", python_callable=lambda: pokes.append(1), timeout=570, mode=mode)
+        PythonSensor(task_id="wait", python_callable=lambda: poked(), timeout=570, mode=mode)
 
     run = rig.run(dag, expect="failed")
 
-    assert len(pokes) == 11
+    assert poked.call_count == 11
     assert (type(run.tasks["wait"].error).__name__, run.tasks["wait"].tries) == ("AirflowSensorTimeout", 1)
 
 
 def test_sensor_backoff_stops_growing_at_max_wait(rig):
-    pokes = []
+    poked = Mock(side_effect=[False] * 8 + [True])
 
     def ready():
-        pokes.append(datetime.now(UTC))
-        return len(pokes) == 9
+        return poked(datetime.now(UTC))
 
     with new_dag() as dag:
         task.sensor(ready, exponential_backoff=True, max_wait=timedelta(minutes=10))()
 
     rig.run(dag)
 
+    pokes = [call.args[0] for call in poked.call_args_list]
     assert minutes(pokes[1] - pokes[0]) <= 1
     assert minutes(pokes[8] - pokes[7]) == 10
 
@@ -232,24 +233,25 @@ def test_execution_timeout_cuts_a_sleep_a_sensor_and_real_work(rig):
 
 @MODES
 def test_dagrun_timeout_fails_the_run_and_skips_what_is_left(rig, mode):
-    calls = []
-    with new_dag(dagrun_timeout=timedelta(hours=1), on_failure_callback=lambda c: calls.append(c["reason"])) as dag:
-        wait = FileSensor(task_id="wait", filepath=FLAG, on_failure_callback=calls.append, **mode)
+    called = Mock()
+    with new_dag(dagrun_timeout=timedelta(hours=1), on_failure_callback=lambda c: called(c["reason"])) as dag:
+        wait = FileSensor(task_id="wait", filepath=FLAG, on_failure_callback=lambda _: called("task"), **mode)
         EmptyOperator(task_id="first") >> wait >> EmptyOperator(task_id="last")
 
     run = rig.run(dag, expect="failed")
 
     assert [one.state for one in run.tasks.values()] == ["success", "skipped", "skipped" if RELEASE >= (3, 2) else None]
-    assert (run.state, minutes(run.elapsed), calls) == ("failed", 60, ["timed_out"])
+    assert (run.state, minutes(run.elapsed)) == ("failed", 60)
+    called.assert_called_once_with("timed_out")
 
 
 def test_tasks_run_in_the_same_order_whatever_their_real_speed(rig):
-    order = []
+    ended = Mock()
 
     def work(name, seconds, busy):
         threading.Event().wait(busy)
         time.sleep(seconds)
-        order.append(name)
+        ended(name)
 
     for busy in (0, 0.3):
         with new_dag() as dag:
@@ -257,7 +259,7 @@ def test_tasks_run_in_the_same_order_whatever_their_real_speed(rig):
             task(work, task_id="b")("b", 10, busy)
         rig.run(dag)
 
-    assert order == ["b", "a", "b", "a"]
+    assert [call.args[0] for call in ended.call_args_list] == ["b", "a", "b", "a"]
 
 
 class Countdown(BaseTrigger):

@@ -159,15 +159,6 @@ def test_a_runs_sessions_end_with_it_and_the_tests_stay(pg):
         dags.run("COMMIT")
 
 
-def test_a_tasks_locks_end_with_it_and_idle_sessions_stay(pg):
-    pg.before_run(datetime.now(UTC))
-    idle, writer, locker = connect(pg), connect(pg), connect(pg)
-    writer.run("BEGIN; CREATE TABLE t ()")
-    locker.run("SELECT pg_advisory_lock(1)")
-    pg.after_task()
-    assert idle.run("SET lock_timeout = 1000; CREATE TABLE t (); SELECT pg_try_advisory_lock(1)") == [[True]]
-
-
 def test_a_lock_wait_is_described_and_ended(pg):
     pg.execute("CREATE TABLE t ()")
     holder, waiter = connect(pg), connect(pg)

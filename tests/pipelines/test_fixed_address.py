@@ -5,6 +5,7 @@ import pytest
 SCENARIO = """
     import os, socket
     from pathlib import Path
+    from unittest.mock import Mock
 
     import psycopg2
 
@@ -17,19 +18,18 @@ SCENARIO = """
         dag = rig.dags["run_log_direct"]
         insert = dag.get_task("insert")
         insert.op_args = [host, *insert.op_args[1:]]
-        peers, connect = [], psycopg2.connect
+        dialled, connect = Mock(), psycopg2.connect
 
         def watched(**arguments):
             connection = connect(**arguments)
             with socket.socket(fileno=os.dup(connection.fileno())) as link:
-                peers.append(link.getpeername())
+                dialled(link.getpeername())
             return connection
 
         monkeypatch.setattr(psycopg2, "connect", watched)
         rig.run(dag)
 
-        print("dialled", *peers)
-        assert peers == [(host, 5432)]
+        dialled.assert_called_once_with((host, 5432))
         assert len(shop.table("dag_run")) == 1
 """
 

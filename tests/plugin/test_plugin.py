@@ -281,3 +281,106 @@ def test_a_damaged_database_cache_is_made_again(tmp_path, monkeypatch):
 
 def test_pytest_does_not_spend_time_on_rewriting_the_plugin(rig):
     assert isinstance(sys.modules[type(rig).__module__].__loader__, SourceFileLoader)
+
+
+def test_a_test_with_no_rig_is_as_it_would_be_without_dagrig(project, monkeypatch, tmp_path):
+    shell = {"AIRFLOW__CORE__PARALLELISM": "3", "AIRFLOW_VAR_SHELL": "1", "PGUSER": "me", "PGP_PASSPHRASE": "words"}
+    for name, value in (shell | {"AIRFLOW_HOME": str(tmp_path)}).items():
+        monkeypatch.setenv(name, value)
+    plain = f"""
+def test_NAME(caplog):
+    import structlog
+    from airflow import settings
+    from airflow.configuration import conf
+    from airflow.providers.smtp.operators.smtp import EmailOperator
+    assert os.environ.items() >= {shell | {"AIRFLOW_VAR_STAGE": "ci"}!r}.items()
+    assert (conf.get("core", "parallelism"), conf.get("core", "default_task_retries")) == ("3", "0")
+    assert conf.get("smtp", "smtp_mail_from") == "ci@example.com"
+    assert "dagrig-" in settings.AIRFLOW_HOME
+    assert isinstance(time.sleep, types.BuiltinFunctionType) and sleep is time.sleep
+    assert "dagrig" not in str(structlog.get_config()["processors"])
+    with pytest.raises(Exception, match="smtp_default|SMTP connection"):
+        EmailOperator(task_id="mail", to="a@example.com", subject="!", html_content="!").execute({{}})
+"""
+    with_rig = """
+def test_with_rig(rig):
+    def look():
+        sleep(3600)
+        return [os.getenv(name) for name in ("AIRFLOW_VAR_STAGE", "AIRFLOW_VAR_SHELL", "PGUSER", "PGP_PASSPHRASE")]
+
+    with new("looking") as dag:
+        task(look)()
+    assert rig.run(dag).tasks["look"].xcom == [None, None, None, "words"]
+"""
+    project.write(
+        {
+            "pyproject.toml": '[tool.dagrig]\nallow = ["$PGP_PASSPHRASE"]',
+            "conftest.py": """
+                import os
+                os.environ.update(AIRFLOW_VAR_STAGE="ci", AIRFLOW__SMTP__SMTP_MAIL_FROM="ci@example.com")
+            """,
+            "test_a.py": dag_file("import os, time, types, pytest\nfrom time import sleep")
+            + "".join([plain.replace("NAME", "before"), with_rig, plain.replace("NAME", "after")]),
+        }
+    )
+
+    project.pytest().assert_outcomes(passed=3)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_dag_file_that_is_named_like_a_test_is_not_collected(project):
+    harm = "open('imported', 'w').close()\n"
+    project.write(
+        {
+            "dags/test_connection.py": dag_file(f"{harm}def test_ping(): pass\nwith DAG('a'): task(test_ping)()"),
+            "dags/test_factory.py": dag_file(f"{harm}dag = new('b')"),
+            "dags/tests/test_real.py": dag_file("def test_real(): assert new('c').dag_id == 'c'"),
+        }
+    )
+
+    for arguments in [], ["dags/test_connection.py", "dags/tests"], ["--doctest-modules"]:
+        project.pytest(*arguments).stdout.no_fnmatch_line("*test_ping*")
+    project.pytest().assert_outcomes(passed=1)
+    assert not (project.path / "imported").exists()
+
+
+def test_plugins_are_loaded_afresh_for_every_test(project):
+    project.write(
+        {
+            "plugins/dialling.py": """
+                import os, socket
+                if os.path.exists("/tmp/dial"):
+                    socket.create_connection(("metrics.localhost", 8125))
+            """,
+            "plugins/noon.py": """
+                from airflow.plugins_manager import AirflowPlugin
+                from airflow.timetables.trigger import CronTriggerTimetable
+
+                class Noon(CronTriggerTimetable):
+                    pass
+
+                class Plugin(AirflowPlugin):
+                    name, timetables = "noon", [Noon]
+            """,
+            "dags/a.py": dag_file("""
+                from noon import Noon
+                with new("a", schedule=Noon("0 12 * * *", timezone="UTC")):
+                    task(lambda: 1, task_id="one")()
+            """),
+            "test_a.py": """
+                import pytest
+                from dagrig import DagrigError
+
+                @pytest.mark.parametrize("dials", [True, False, True, False])
+                def test_a(rig, dials):
+                    if dials:
+                        rig.files.put("/tmp/dial", "")
+                        with pytest.raises(DagrigError, match="plugins/dialling.py.*metrics.localhost:8125"):
+                            rig.run("a")
+                    else:
+                        assert rig.run("a").logical_date.hour == 12
+            """,
+        }
+    )
+
+    project.pytest().assert_outcomes(passed=4)

@@ -8,6 +8,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from decimal import Decimal
+from unittest.mock import Mock, call
 
 import pytest
 from airflow.exceptions import AirflowSkipException
@@ -129,10 +130,10 @@ def test_conf_overrides_params(rig):
 
 
 def test_callbacks_run_and_can_use_variables(rig):
-    calls = []
+    called = Mock()
 
     def note(name):
-        return lambda context: calls.append((name, Variable.get("team")))
+        return lambda context: called(name, Variable.get("team"))
 
     rig.variables["team"] = "data"
     with DAG("callbacks", start_date=START, schedule=None, on_failure_callback=note("dag")) as dag:
@@ -140,7 +141,7 @@ def test_callbacks_run_and_can_use_variables(rig):
 
     rig.run(dag, expect="failed")
 
-    assert calls == [("retry", "data"), ("failure", "data"), ("dag", "data")]
+    assert called.mock_calls == [call("retry", "data"), call("failure", "data"), call("dag", "data")]
 
 
 def test_email_and_provider_notifiers_send_nothing(rig):
@@ -223,7 +224,7 @@ def test_a_task_does_not_see_what_another_did_to_the_process(rig):
     def meddle():
         os.environ["MEDDLED"] = "yes"
         os.chdir("/")
-        assert signal.getsignal(signal.SIGTERM) == on_terminate
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
     with DAG("meddling", start_date=START, schedule=None) as dag:
         look = task(lambda: [os.environ.get("MEDDLED"), os.path.realpath(".")], task_id="before")

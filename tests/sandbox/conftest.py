@@ -2,6 +2,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from itertools import count
+from tempfile import TemporaryDirectory
 from textwrap import dedent
 
 import pytest
@@ -10,6 +11,7 @@ from dagrig.config import Settings
 from dagrig.sandbox.clock.clock import Clock
 from dagrig.sandbox.sandbox import Sandbox
 from dagrig.services.pool import Pool
+from dagrig.workspace import SHARED_TEMP
 
 LISTENER = """
 import select, socket, sys
@@ -51,10 +53,11 @@ class Stranger:
 
 
 @pytest.fixture
-def stranger(tmp_path_factory):
-    stranger = Stranger(tmp_path_factory.mktemp("s"))
-    yield stranger
-    stranger.visits()
+def stranger():
+    with TemporaryDirectory(dir=SHARED_TEMP) as folder:
+        stranger = Stranger(folder)
+        yield stranger
+        stranger.visits()
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from dagrig.config import Binding
-from dagrig.hooks import fence
+from dagrig.hooks import landlock
 from dagrig.sandbox.programs.shell_writes import plain_writes
 from dagrig.sandbox.refusals import Refused
 
@@ -32,7 +32,7 @@ def real(root):
 @pytest.fixture
 def unfenced(monkeypatch):
     """As on macOS."""
-    monkeypatch.setattr(fence, "version", lambda: 0)
+    monkeypatch.setattr(landlock, "version", lambda: 0)
 
 
 @pytest.mark.parametrize(
@@ -177,7 +177,7 @@ def test_a_write_that_only_the_fence_sees_is_named_too(sandbox, real, bash):
     with sandbox.inside():
         bash(f'NAME=new.csv; echo new > {real.parent}/"$NAME"; echo carried on')
 
-    refused = [f"{real.parent}/new.csv"] if fence.version() else []
+    refused = [f"{real.parent}/new.csv"] if landlock.version() else []
     assert [refusal.target for refusal in sandbox.take_refusals()] == refused
 
 
@@ -338,6 +338,6 @@ def test_the_fence_stops_an_unknown_program(make_sandbox, real, stranger, monkey
     with make_sandbox().inside():
         done = subprocess.run([sys.executable, "-I", "-S", "-c", code], capture_output=True, text=True)
 
-    assert ("PermissionError" in done.stderr) == (fence.version() >= since)
+    assert ("PermissionError" in done.stderr) == (landlock.version() >= since)
     if done.returncode:
         assert (real.read_text(), stranger.visits()) == ("real", 0)

@@ -51,9 +51,9 @@ def test_private_paths_work_and_others_are_refused(make_sandbox, root, library, 
         write(module, f"{root}/data/out")
         assert len(read(module, f"{root}/data/out")) == 1
         with pytest.raises(PermissionError):
-            write(module, f"{root}/dags/out")
+            write(module, f"{root}/out")
 
-    assert (os.listdir(root / "data"), os.listdir(root / "dags")) == ([], ["etl.py"])
+    assert (os.listdir(root / "data"), sorted(os.listdir(root))) == ([], ["dags", "data"])
 
 
 def test_duckdb_still_finds_the_callers_tables(sandbox):

@@ -94,10 +94,10 @@ def test_a_real_file_under_a_private_prefix_is_unchanged(make_sandbox, tmp_path,
     sandbox.raise_refusals()
 
 
-@pytest.mark.parametrize("folder", ["/opt/airflow/dags", "/usr/local/airflow/dags"])
+@pytest.mark.parametrize("folder", ["/opt/airflow/dags", "/usr/local/airflow/dags", "{root}/dags"])
 @pytest.mark.parametrize("change", [name for name in CHANGES if name != "dir_fd"])
 def test_the_projects_code_shows_and_only_a_copy_changes(sandbox, root, folder, change):
-    before = listing(root)
+    before, folder = listing(root), folder.format(root=root)
 
     with sandbox.inside():
         assert Path(folder, "etl.py").read_text() == "ETL = 1\n"
@@ -109,25 +109,29 @@ def test_the_projects_code_shows_and_only_a_copy_changes(sandbox, root, folder, 
 
 @pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
 def test_a_write_anywhere_else_fails_and_names_the_setting(sandbox, root, change):
+    (root / "data").mkdir()
+    (root / "data/in.csv").write_text("real")
     before = listing(root)
 
     with sandbox.inside(), pytest.raises(PermissionError, match=r"tool.dagrig.paths"):
-        change(str(root / "dags/etl.py"))
+        change(str(root / "data/in.csv"))
 
     assert listing(root) == before
-    with pytest.raises(DagrigError, match=r'"\./dags" = "dags"'):
+    with pytest.raises(DagrigError, match=r'"\./data" = "data"'):
         sandbox.raise_refusals()
     sandbox.raise_refusals()
 
 
 def test_the_named_setting_lets_the_write_through(make_sandbox, root):
-    sandbox = make_sandbox(paths={"./dags": "dags"})
+    (root / "data").mkdir()
+    sandbox = make_sandbox(paths={"./data": "data", "./dags/files": ""})
 
     with sandbox.inside():
-        (root / "dags/out.csv").write_text("x")
-        assert sorted(os.listdir(root / "dags")) == ["etl.py", "out.csv"]
+        for folder in "data", "dags/files":
+            (root / folder / "out.csv").write_text("x")
+        assert os.listdir(root / "data") == os.listdir("/opt/airflow/dags/files") == ["out.csv"]
 
-    assert os.listdir(root / "dags") == ["etl.py"]
+    assert (os.listdir(root / "data"), os.listdir(root / "dags")) == ([], ["etl.py"])
 
 
 def test_paths_read_as_written(sandbox):
@@ -241,7 +245,7 @@ def test_files_that_sqlite_statements_name(make_sandbox, root, statement):
     with sandbox.inside(), closing(sqlite3.connect(":memory:")) as connection:
         cursor = connection.cursor()
         with pytest.raises(PermissionError):
-            run(root / "dags/a.db")
+            run(root / "a.db")
         run(root / "data/a.db")
 
     assert (sandbox.files.listdir(root / "data"), listing(root)) == (["a.db"], before)

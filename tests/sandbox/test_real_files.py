@@ -9,7 +9,7 @@ from airflow.providers.standard.operators.bash import BashOperator
 from airflow.providers.standard.sensors.bash import BashSensor
 from sdk import DAG, START
 
-from dagrig.hooks import fence
+from dagrig.hooks import landlock
 
 
 def test_a_bash_sensor_looks_at_the_private_disk(rig):
@@ -39,4 +39,4 @@ def test_postgres_itself_writes_no_real_file(rig):
 
         rig.run(dag, expect=None)
 
-        assert os.listdir(real) == ([] if fence.version() else ["out.csv"])
+        assert os.listdir(real) == ([] if landlock.version() else ["out.csv"])

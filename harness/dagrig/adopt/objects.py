@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
 
 from dagrig.adopt.clues import Call, Clue, Place, Text
 from dagrig.adopt.connections import uses
@@ -13,6 +13,9 @@ from dagrig.report.masking import Masker
 from dagrig.rig import Rig
 from dagrig.sandbox.refusals import Refused
 from dagrig.session import Session
+
+if TYPE_CHECKING:
+    from dagrig.runner.parsing import Outline
 
 
 @dataclass
@@ -39,7 +42,7 @@ def import_dags(settings: Settings) -> Objects:
             found.unimportable[file] = "\n".join(lines)
         for dag_id, dag in dags.items():
             file = found.dags[dag_id] = os.path.relpath(dag.fileloc, settings.root)
-            found.clues += (clue for task in dag.tasks for clue in _clues_in(task, Place(file)))
+            found.clues += (clue for task in dag.tasks.values() for clue in _clues_in(task, Place(file)))
     return found
 
 
@@ -61,11 +64,7 @@ def _stand_in(rig: Rig, error: BaseException, place: Place) -> Iterator[Clue]:
             yield Text(f"{refusal.service}://{refusal.target}", place)
 
 
-def _clues_in(task: Any, place: Place) -> Iterator[Clue]:
-    fields = getattr(task, "partial_kwargs", None) or vars(task)  # a mapped task has no operator yet
-    operator = task.operator_class if isinstance(task.operator_class, type) else type(task)
-    texts = {name: value for name, value in fields.items() if isinstance(value, str)}
+def _clues_in(task: "Outline", place: Place) -> Iterator[Clue]:
     # An operator of the project's own is told apart by the provider's that it extends.
-    known = next((base for base in operator.__mro__ if base.__module__.startswith("airflow.providers.")), operator)
-    yield Call(f"{known.__module__}.{known.__name__}", [], texts, place)
-    yield from (Text(texts[name], place) for name in task.template_fields if name in texts)
+    yield Call(task.provider_class, [], task.texts, place)
+    yield from (Text(task.texts[name], place) for name in task.template_fields if name in task.texts)

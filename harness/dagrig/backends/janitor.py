@@ -1,5 +1,10 @@
-"""Clears up after runs that were killed."""
+"""Clears up after runs that were killed: at once where it can, and otherwise when the next run starts."""
 
+import os
+import signal
+import subprocess
+import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,7 +13,27 @@ import psutil
 from dagrig.backends.engine import PROJECT_FILE, Engine
 from dagrig.backends.process import PID_FILE, end
 from dagrig.errors import DagrigError
+from dagrig.hooks.questions import TICKET
 from dagrig.workspace import Workspace
+
+WORKERS = "workers"  # in a session's workspace: a file for each worker, named for its process group
+_ON_THE_END_OF_INPUT = 'read -r _; exec "$0" -m dagrig.backends.janitor "$1"'
+
+
+class Janitor:
+    """A shell that waits for this process to die. No handler of a signal could cover SIGKILL, or a crash."""
+
+    def __init__(self, workspace: Path) -> None:
+        command = ["/bin/sh", "-c", _ON_THE_END_OF_INPUT, sys.executable, str(workspace)]
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        self._shell = subprocess.Popen(command, stdin=subprocess.PIPE, cwd="/", start_new_session=True, **quiet)  # type: ignore[call-overload]
+        self._owner = os.getpid()
+        os.register_at_fork(after_in_child=self._shell.stdin.close)  # or a fork would keep it waiting
+
+    def dismiss(self) -> None:
+        if self._owner == os.getpid():
+            self._shell.kill()
+            self._shell.communicate()
 
 
 def sweep() -> list[Path]:
@@ -31,3 +56,36 @@ def _end_process(folder: Path) -> None:
         process = psutil.Process(int((folder / PID_FILE).read_text()))
         if any(str(folder) in argument for argument in process.cmdline()):  # else the id has passed to another
             end(process)
+
+
+def _end_workers(workspace: Path) -> None:
+    """They share their session's locks, so until they have ended nothing of its looks abandoned."""
+    leaders = {int(file.name) for file in (workspace / WORKERS).glob("[0-9]*")}
+    doomed = []
+    for process in psutil.process_iter():
+        with suppress(OSError, psutil.Error):
+            if os.getpgid(process.pid) in leaders or (TICKET in process.environ() and _is_from(process, workspace)):
+                doomed += [process, *process.children(recursive=True)]
+    for process in doomed:
+        with suppress(psutil.Error):
+            process.send_signal(signal.SIGKILL)
+    deadline = time.monotonic() + 3
+    while any(map(_is_alive, doomed)) and time.monotonic() < deadline:
+        time.sleep(0.01)
+
+
+def _is_from(program: psutil.Process, workspace: Path) -> bool:
+    """A task's programs have their test's stand-ins on the PATH."""
+    return f"{workspace}/" in program.environ().get("PATH", "")
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+if __name__ == "__main__":
+    _end_workers(Path(sys.argv[1]))
+    time.sleep(0.05)  # the dead process's other files close just after the pipe
+    sweep()

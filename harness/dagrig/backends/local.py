@@ -22,7 +22,7 @@ from dagrig.backends.programs import Installation, on_machine
 from dagrig.backends.server import LOOPBACK, Server, SshServer
 from dagrig.cache import cache_folder
 from dagrig.errors import DagrigError
-from dagrig.hooks import fence
+from dagrig.hooks import landlock
 from dagrig.workspace import SHARED_TEMP, remove
 
 _AS_OURSELVES = {"user": None, "group": None, "extra_groups": None}
@@ -142,7 +142,7 @@ class Postgres(_Database):
             statement.seek(0)
             self._run([self._runnable, "--single", *self._options(), "--exit_on_error=on", "postgres"], stdin=statement)
         # COPY ... TO '/tmp/out.csv' is written by the server, which must not reach the user's files.
-        fence.behind(
+        landlock.behind(
             {"writable": [str(self.folder), "/dev/shm", "/dev/null"], "hidden": [], "ports": None}, self._serve
         )
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dagrig.config import Settings, find_settings
+from dagrig.doctor.fence import check_fence
 from dagrig.doctor.finding import Finding
 from dagrig.doctor.leftovers import check_cache, check_leftovers
 from dagrig.doctor.packages import check_bytecode, check_versions, installed
@@ -30,6 +31,7 @@ def examine(folder: Path, clean: bool, clear_cache: bool) -> Iterator[Finding]:
         if not clear_cache:  # these would begin to fill it again
             with Session(settings) as session:
                 yield from check_servers(session)
+                yield check_fence(session)
                 yield _check_airflow(session)
     except DagrigError as error:
         yield Finding("FAIL", str(error))

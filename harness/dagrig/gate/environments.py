@@ -14,9 +14,9 @@ from urllib.parse import unquote, urlsplit
 from filelock import FileLock
 
 from dagrig.errors import DagrigError
-from dagrig.gate.index_settings import pip_settings
 from dagrig.gate.installed import Packages
 from dagrig.gate.uv import Uv
+from dagrig.index_settings import pip_settings
 
 KEPT_DAYS = 14
 

@@ -9,7 +9,7 @@ import tempfile
 import time
 import zlib
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
@@ -31,6 +31,8 @@ from dagrig.report.masking import Masker
 from dagrig.report.plain import plain_run
 from dagrig.report.tracker import Tracker, datasets_of
 from dagrig.results import Run, Task
+from dagrig.runner.workers.line import ForkLine
+from dagrig.runner.workers.mirrors import Mirror
 
 if TYPE_CHECKING:
     from dagrig.rig import Rig
@@ -82,7 +84,7 @@ class _Index:
         self._tests[report.nodeid] = {"outcome": report.outcome, "message": message}
 
 
-class _Recorder:
+class _Recorder(Mirror):
     """Where tests run: observes the session, and writes a file for each test."""
 
     def __init__(self, folder: Path, session: "Session", config: pytest.Config) -> None:
@@ -93,6 +95,8 @@ class _Recorder:
         session.observers.append(self)
         if os.environ.get(recording.PAGES_VARIABLE):
             session.observers.append(self._tracker)
+        session.mirrors.append(self)
+        self._note: Callable[[str], None] = self.note_temporary_name
         self._watch_temporary_names(config)
         _seed("collection")
 
@@ -149,6 +153,12 @@ class _Recorder:
     def import_failed(self, rig: "Rig", dag_id: str, error: BaseException) -> None:
         self._scenario["import_errors"][dag_id] = _error(error, Masker(self._session.secrets()))
 
+    def enter(self, line: ForkLine) -> None:
+        self._note = lambda name: line.tell(self.note_temporary_name, name)
+
+    def note_temporary_name(self, name: str) -> None:
+        self._scenario["literals"][name] = "temporary name"
+
     def _add(self, run: Run, took: float, data: Data | None, mask: Masker) -> None:
         runs = self._scenario["runs"]
         name = next(name for number in count(1) if (name := f"{run.dag_id}#{number}") not in runs)
@@ -166,7 +176,7 @@ class _Recorder:
 
         def draw_and_note(sequence: object) -> str:
             name: str = draw(sequence)
-            self._scenario["literals"][name] = "temporary name"
+            self._note(name)
             return name
 
         names.__next__ = draw_and_note

@@ -8,7 +8,7 @@ from textwrap import indent
 from uv import find_uv_bin
 
 from dagrig.errors import DagrigError
-from dagrig.gate.index_settings import uv_environment
+from dagrig.index_settings import uv_environment
 from dagrig.report.masking import Masker
 
 

@@ -21,7 +21,7 @@ class ChildClock:
 
     def __init__(self, ticket: str) -> None:
         self._ask = partial(ask, ticket)
-        self._offset, self._skipped = self._ask("clock")
+        self._offset, self._skipped = self._ask("clock_reading")
 
     def install(self) -> None:
         patch(time, "sleep")(self._sleep)
@@ -49,4 +49,4 @@ class ChildClock:
             real(seconds)
             return
         self._ask("sleep", os.getpid(), float(seconds))
-        self._offset, self._skipped = self._ask("clock")
+        self._offset, self._skipped = self._ask("clock_reading")

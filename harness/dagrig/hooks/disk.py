@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from posixpath import normpath
 from threading import RLock
-from typing import AnyStr
+from typing import Any, AnyStr
 
 from .state import placed, process
 
@@ -26,13 +26,24 @@ class Disk:
     """The longest of `prefixes` above a path gives its kind, and a private path lies at `root` + the path.
 
     A private folder in `sources` starts as a copy of a real one. It is read in place until something may write to it.
-    Its files are stamped `seeded`, whenever they were checked out.
+    Its files are stamped `seeded`, whenever they were checked out. A real folder in `aliases` is another name for the
+    private one that is copied from it.
     """
 
-    def __init__(self, root: str, prefixes: dict[str, str], sources: dict[str, str], seeded: int = 0) -> None:
-        self.root, self.seeded = root, seeded
+    mounted = False  # whether the kernel leads private paths to their places
+
+    def __init__(
+        self, root: str, prefixes: dict[str, str], sources: dict[str, str], aliases: dict[str, str], seeded: int
+    ) -> None:
+        self.root, self.aliases, self.seeded = root, aliases, seeded
         self.origins = dict(sources)  # `sources` forgets each once it is copied
+        self.mount_points: set[str] = set()  # made under `root` only to mount real things on: no part of the data
         self.arrange(prefixes, sources)
+
+    def layout(self) -> dict[str, Any]:
+        """What another process needs to know, as JSON."""
+        own = {"root": self.root, "aliases": self.aliases, "seeded": self.seeded, "mount_points": [*self.mount_points]}
+        return own | {"prefixes": dict(self.prefixes), "sources": dict(self.sources)}
 
     def arrange(self, prefixes: dict[str, str], sources: dict[str, str]) -> None:
         self.prefixes: dict[str, str] = {}
@@ -46,7 +57,7 @@ class Disk:
     def add(self, prefix: str, kind: str) -> None:
         self.prefixes[prefix] = kind
         self._special.update(prefix.split("/"))
-        (self._above_private if kind == PRIVATE else self._above_real).update(_parents(prefix))
+        (self._above_private if kind == PRIVATE else self._above_real).update(parents(prefix))
         self._folders: dict[str, str] = {}  # real ones, with a final "/": right for every name but the special ones
 
     def readable(self, path: str) -> str:
@@ -59,7 +70,9 @@ class Disk:
         real = self._place(whole) if path else whole
         if path == whole and folder and name not in self._special and len(known) < _MOST_FOLDERS_REMEMBERED:
             known[folder] = real[: -len(name)]
-        if real == whole and (path.startswith("/") or ".." not in path):
+        if real == path or (
+            real == whole and not self.is_private(whole) and (path.startswith("/") or ".." not in path)
+        ):
             return path
         return real if name else real + "/"
 
@@ -67,7 +80,7 @@ class Disk:
         """The real path to write, or None if it is not the test's. With `follow`, a link stands for its target."""
         whole = self.absolute(path)
         with placed(inside=False):
-            if not path or (_ALWAYS_WRITABLE.match(whole) and not self.is_private(whole)):
+            if not path or (is_harmless(whole) and not self.is_private(whole)):
                 return path
             if self.is_private(whole):
                 self.copy_sources(whole)
@@ -76,8 +89,7 @@ class Disk:
                     os.makedirs(self.root + os.path.dirname(whole), exist_ok=True)
             else:
                 real = path if path.startswith("/") else whole
-            folder, name = os.path.split(real.rstrip("/") or "/")
-            final = os.path.realpath(real) if follow else normpath(os.path.join(os.path.realpath(folder), name))
+            final = resolved(real, follow)
             process.wrote |= final.startswith(self.root)
             return real if self.kind(final) == WRITABLE or final in DEVICES else None
 
@@ -87,11 +99,19 @@ class Disk:
             return text.replace(self.root + "/", "/")
         return text if b"\0" in text else text.replace(os.fsencode(self.root + "/"), b"/")
 
-    def absolute(self, path: str) -> str:
+    def from_root(self, path: str) -> str:
+        """The whole path, with no dots."""
         if not path.startswith("/"):
             with placed(inside=False):
                 path = f"{self.written(os.getcwd())}/{path}"
         return normpath("/" + path.lstrip("/"))
+
+    def absolute(self, path: str) -> str:
+        """The path in its one spelling: from the root, and through no alias."""
+        whole = self.from_root(path)
+        if whole.startswith(tuple(self.aliases)) and (prefix := self._prefix(whole)) in self.aliases:
+            return self.aliases[prefix] + whole[len(prefix) :]
+        return whole
 
     def kind(self, whole: str) -> str:
         return self.prefixes.get(self._prefix(whole), READ_ONLY)
@@ -99,14 +119,21 @@ class Disk:
     def is_private(self, whole: str) -> bool:
         return self.kind(whole) == PRIVATE
 
+    def is_read_in_place(self, whole: str) -> bool:
+        """Is this a private path that has not been copied yet?"""
+        return self._prefix(whole) in self.sources
+
+    def uncopied(self, whole: str, below: bool) -> list[str]:
+        """The sources' prefixes: the one that holds `whole`, and those `below` it."""
+        return [prefix for prefix in list(self.sources) if lies_in(whole, prefix) or (below and lies_in(prefix, whole))]
+
     def copy_sources(self, whole: str = "", below: bool = True) -> None:
         """Make the copy that holds `whole`, and those `below` it; by default, all."""
         with _copying, placed(inside=False):
-            for prefix in list(self.sources):
-                if lies_in(whole, prefix) or (below and lies_in(prefix, whole)):
-                    self._copy(self.sources[prefix], prefix, ())
-                    del self.sources[prefix]
-                    self._folders = {}
+            for prefix in self.uncopied(whole, below):
+                self._copy(self.sources[prefix], prefix, ())
+                del self.sources[prefix]
+                self._folders = {}
 
     def _copy(self, source: str, path: str, ancestors: tuple[str, ...]) -> None:
         """Links are followed, so that none leads back to a real file."""
@@ -148,6 +175,17 @@ def lies_in(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder + "/")
 
 
-def _parents(path: str) -> Iterator[str]:
+def is_harmless(whole: str) -> bool:
+    """Is this a device, a stream or cached bytecode, where a write changes nothing of the user's?"""
+    return bool(_ALWAYS_WRITABLE.match(whole))
+
+
+def resolved(path: str, follow: bool) -> str:
+    """The real path that a call acts on. Unless it will `follow` a link at the end, that is the link itself."""
+    folder, name = os.path.split(path.rstrip("/") or "/")
+    return os.path.realpath(path) if follow else normpath(os.path.join(os.path.realpath(folder), name))
+
+
+def parents(path: str) -> Iterator[str]:
     while path := path.rpartition("/")[0]:
         yield path

@@ -22,10 +22,11 @@ def install() -> None:
 def dated(status: os.stat_result, path: Any, real_path: Any) -> os.stat_result:
     """A file has one time, that of its last write: no test can seed any other."""
     disk, mtime = process.guard.disk, status.st_mtime_ns
-    if isinstance(path, int) or (found := os.fsdecode(real_path)).startswith(disk.root):
-        moment = process.guard.file_time(mtime) if mtime <= status.st_ctime_ns else mtime
-    elif found.startswith(tuple(disk.sources.values())) and disk.is_private(disk.absolute(os.fsdecode(path))):
+    whole = "" if isinstance(path, int) else disk.absolute(disk.written(os.fsdecode(_more_telling(path, real_path))))
+    if disk.is_read_in_place(whole):
         moment = process.guard.file_time(disk.seeded)  # as its copy will be
+    elif not whole or disk.is_private(whole):
+        moment = process.guard.file_time(mtime) if mtime <= status.st_ctime_ns else mtime
     else:
         return status
     fields: Any = status.__reduce__()[1]
@@ -33,6 +34,11 @@ def dated(status: os.stat_result, path: Any, real_path: Any) -> os.stat_result:
     for name, name_in_ns in _TIMES.items():
         named[name], named[name_in_ns] = moment / 1e9, moment
     return os.stat_result(fields[0][:7] + (moment // 10**9,) * 3, named)
+
+
+def _more_telling(path: Any, real_path: Any) -> Any:
+    """A relative path may be one in a folder that is held open."""
+    return path if os.path.isabs(path) else real_path
 
 
 def _paramiko_request(send: Function, client: Any, number: int, *args: Any) -> Any:

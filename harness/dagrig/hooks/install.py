@@ -2,12 +2,12 @@
 
 from functools import cache
 
-from . import file_times, native_files, native_sockets, paths, processes, sockets, state
+from . import connection_ids, file_times, native_files, native_sockets, paths, processes, sockets, state
 from .patching import rebind_early_imports
 
 
 @cache
 def install() -> None:
-    for module in state, paths, file_times, sockets, processes, native_sockets, native_files:
+    for module in state, paths, file_times, sockets, processes, native_sockets, native_files, connection_ids:
         module.install()
     rebind_early_imports()

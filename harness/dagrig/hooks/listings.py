@@ -7,6 +7,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from .file_times import dated
+from .state import process
+
+
+def mount_points_in(folder: Any) -> set[Any]:
+    """The names in a private folder that only lead to something real, as to a project that lies under /tmp."""
+    disk = process.guard.disk
+    whole = disk.absolute(disk.written(os.fsdecode(folder)))
+    places = list(disk.mount_points) if disk.is_private(whole) else []
+    names = {name for parent, name in map(os.path.split, places) if parent == whole}
+    return names | set(map(os.fsencode, names))
 
 
 class _Entry:
@@ -34,12 +44,13 @@ class _Entry:
 class Entries:
     def __init__(self, entries: Any, folder: Any) -> None:
         self._entries, self._folder, self.close = entries, folder, entries.close
+        self._hidden = mount_points_in(folder)
 
     def __iter__(self) -> Iterator[_Entry]:
         return self
 
     def __next__(self) -> _Entry:
-        return _Entry(next(self._entries), self._folder)
+        return _Entry(next(entry for entry in self._entries if entry.name not in self._hidden), self._folder)
 
     def __enter__(self) -> Entries:
         return self

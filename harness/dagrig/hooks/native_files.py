@@ -1,4 +1,7 @@
-"""Libraries whose C code opens files itself. Each is patched when it is imported, and never before."""
+"""Libraries whose C code opens files itself, and so finds no private one unless that is mounted.
+
+Each is patched when it is imported, and never before.
+"""
 
 from __future__ import annotations
 
@@ -39,7 +42,7 @@ def _for(library: str, path: Any, writing: bool) -> Any:
     if is_url and scheme != "file":
         process.guard.check("library", library)
         return path
-    if writing or disk.is_private(disk.absolute(rest or text)):
+    if not disk.mounted and (writing or disk.is_private(disk.absolute(rest or text))):
         return f"file://{real(rest, WRITE)}" if is_url else real(path, WRITE)
     return path
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import partial
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, AnyStr
 
-from .state import Guard
+from .state import Guard, process
 
 # In a program's own complaint, which starts with its name, and not in a log that it happens to print.
 _DENIED = re.compile(r"""(?m)^[\w./-]+:(?: .*?)?[ '"\u2018](/[^\s'"\u2019:]+)['"\u2019]?: Permission denied$""")
@@ -19,8 +18,11 @@ _CANNOT_EXECUTE = 126
 class Reader:
     def __init__(self, guard: Guard, child: Any) -> None:
         self._guard = guard
-        self.awaited = partial(guard.awaited, child.pid, child.args)
+        self._pid, self._command = child.pid, child.args
         self._denied: set[str] = set()
+
+    def awaited(self, timeout: float | None) -> AbstractContextManager[None]:
+        return process.waits.awaited(self._pid, self._command, timeout) if process.waits else nullcontext()
 
     def read(self, output: AnyStr) -> AnyStr:
         output = self._guard.disk.written(output)

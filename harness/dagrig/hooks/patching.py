@@ -59,12 +59,17 @@ def set_in_c_type(kind: type, name: str, member: object) -> None:
     ctypes.pythonapi.PyType_Modified(ctypes.py_object(kind))
 
 
+def globals_of(module: object) -> dict[str, Any]:
+    """Of anything in `sys.modules`. Plain access would load a lazy module."""
+    return object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
+
+
 def rebind_early_imports(package: str = "") -> None:
     """Reach the references that `from os import remove` and the like made before the patch."""
     for name, module in list(sys.modules.items()):
-        if not name.startswith(package) or name in _KEEP_ORIGINALS or not issubclass(type(module), ModuleType):
+        if not name.startswith(package) or name in _KEEP_ORIGINALS:
             continue
-        names = object.__getattribute__(module, "__dict__")  # plain access would load a lazy module
+        names = globals_of(module)
         if not _replacements.keys().isdisjoint(map(id, names.values())):
             names.update({key: _replacements[id(value)] for key, value in names.items() if id(value) in _replacements})
         if name in _BIND_IN_CLASSES:

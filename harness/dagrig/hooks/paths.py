@@ -18,7 +18,7 @@ from importlib.machinery import SourceFileLoader
 from typing import Any
 
 from .file_times import dated
-from .listings import Entries
+from .listings import Entries, mount_points_in
 from .patching import Function, patch, replace
 from .state import here, placed, process
 
@@ -55,7 +55,7 @@ def install() -> None:
     for use, names in _ONE_PATH.items():
         for name in names.split():
             replace(os, name, partial(_one_path, use=use))
-    for_imports = _one_path(os.stat, READ)  # they check bytecode against the source's real time
+    for_imports = _one_path(os.stat, READ), os.listdir  # they check bytecode against the source's real time
     for name in "stat", "lstat":
         replace(os, name, _stat)
     for name, use in ("rename", ENTRY), ("replace", ENTRY), ("link", WRITE):
@@ -70,7 +70,7 @@ def install() -> None:
     patch(tempfile, "_gettempdir" if hasattr(tempfile, "_gettempdir") else "gettempdir")(_gettempdir)
     patch(SourceFileLoader, "set_data")(_save_bytecode)
     io.FileIO = _FileIO  # type: ignore[misc]
-    posix.stat, posix.listdir = for_imports, os.listdir  # the import system calls these
+    posix.stat, posix.listdir = for_imports  # the import system calls these
     for able in os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks, os.supports_effective_ids:
         able.update([getattr(os, function.__name__) for function in able])
 
@@ -199,9 +199,16 @@ def _scandir(function: Function, path: Any = None) -> Any:
     entries = _call(function, path, found)
     if not here.inside or path is None or isinstance(path, int):
         return entries
-    if found == os.fspath(path) and not os.fsdecode(found).startswith(process.guard.disk.root):
+    disk = process.guard.disk
+    if not disk.is_private(disk.absolute(disk.written(os.fsdecode(path)))) and found == os.fspath(path):
         return entries
     return Entries(entries, os.path.join(path, found[:0]))
+
+
+def _listdir(function: Function, path: Any = None) -> Any:
+    names = function(path)
+    hidden = mount_points_in(path or ".") if here.inside and not isinstance(path, int) else ()
+    return [name for name in names if name not in hidden] if hidden else names
 
 
 def _rmtree(function: Function, path: Any, *args: Any, **kwargs: Any) -> Any:
@@ -212,12 +219,12 @@ def _rmtree(function: Function, path: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _gettempdir(function: Function) -> Any:
-    """The real path, because temporary files are often handed to C libraries."""
+    """Where it really lies, because temporary files are often handed to C libraries."""
     return process.guard.disk.root + "/tmp" if here.inside else function()
 
 
 def _save_bytecode(function: Function, loader: Any, path: str, *args: Any, **kwargs: Any) -> None:
-    if real(path) == path:
+    if not (here.inside and process.guard.disk.is_private(process.guard.disk.absolute(path))):
         function(loader, path, *args, **kwargs)
 
 
@@ -245,4 +252,5 @@ _OS_WRAPPERS: dict[str, Function] = {
     "readlink": _readlink,
     "getcwd": _as_written,
     "scandir": _scandir,
+    "listdir": _listdir,
 }

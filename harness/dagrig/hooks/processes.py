@@ -8,10 +8,11 @@ import subprocess
 import tempfile
 from typing import Any
 
-from . import fence
+from . import landlock
 from .output import Pipe, Reader
 from .patching import Function, patch, when_imported
 from .paths import real
+from .questions import TICKET
 from .state import here, placed, process
 
 _SHELL = ["/bin/sh", "-c"]
@@ -40,8 +41,8 @@ def _multiprocessing(util: Any) -> None:
 def _plan(program: Any, argv: Any, env: Any, cwd: Any = None) -> dict[str, Any]:
     """How to start a program, which is the first of the plan's `argv`."""
     variables = {os.fsdecode(key): os.fsdecode(value) for key, value in (os.environ if env is None else env).items()}
-    folder = process.guard.disk.absolute(os.fsdecode(cwd or "."))
-    return process.guard.launch([os.fsdecode(word) for word in (program, *argv)], variables, folder)
+    folder = process.guard.disk.from_root(os.fsdecode(cwd or "."))
+    return process.guard.launch([os.fsdecode(word) for word in (program, *argv)], variables, folder, os.getpid())
 
 
 def _execute_child(
@@ -58,7 +59,7 @@ def _execute_child(
     plan = _plan(executable or argv[0], argv, env, cwd)
     program, *argv = plan["argv"]
     arguments = child, argv, program, preexec, close, fds, plan["cwd"], plan["env"], startup, flags, False, *rest
-    fence.behind(plan["fence"], lambda: execute(*arguments))
+    landlock.behind(plan["landlock"], lambda: execute(*arguments))
     child.dagrig_reader = reader = Reader(process.guard, child)
     child.stdout, child.stderr = (pipe and Pipe(pipe, reader) for pipe in (child.stdout, child.stderr))
 
@@ -96,7 +97,7 @@ def _posix_spawn(spawn: Function, path: Any, argv: Any, env: Any, **options: Any
         (*action[:2], real(action[2]), *action[3:]) if action[0] == os.POSIX_SPAWN_OPEN else action
         for action in options.get("file_actions") or ()
     ]
-    return fence.behind(plan["fence"], lambda: spawn(plan["argv"][0], plan["argv"][1:], plan["env"], **options))
+    return landlock.behind(plan["landlock"], lambda: spawn(plan["argv"][0], plan["argv"][1:], plan["env"], **options))
 
 
 def _execve(execve: Function, path: Any, argv: Any, env: Any) -> Any:
@@ -104,7 +105,7 @@ def _execve(execve: Function, path: Any, argv: Any, env: Any) -> Any:
         return execve(path, argv, env)
     os.stat(path)  # os.execvp tries each folder in turn
     plan = _plan(path, argv, env)
-    return fence.behind(plan["fence"], lambda: execve(plan["argv"][0], plan["argv"][1:], plan["env"]))
+    return landlock.behind(plan["landlock"], lambda: execve(plan["argv"][0], plan["argv"][1:], plan["env"]))
 
 
 def _fork(fork: Function) -> Any:
@@ -117,7 +118,7 @@ def _fork(fork: Function) -> Any:
     pid = fork()
     if pid == 0:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)  # with Airflow's handler, a pool could not end its workers
-        join(ticket)
+        join(ticket[TICKET])
     return pid
 
 

@@ -7,6 +7,7 @@ import errno
 import os
 import socket
 from typing import Any
+from zlib import crc32
 
 from .patching import Function, patch
 from .paths import ENTRY, real
@@ -26,6 +27,11 @@ def is_number(host: str) -> bool:
     except OSError:
         return False
     return True
+
+
+def stand_in_for(name: str) -> str:
+    """The number for a name that the rig answers for. It is the same in every process."""
+    return "239.{}.{}.{}".format(*crc32(name.lower().removesuffix(".").encode()).to_bytes(4, "big"))
 
 
 def name_of(host: str, port: int | None = None) -> str:
@@ -61,7 +67,8 @@ def _destination(sock: socket.socket, address: Any) -> Any:
         return address
     if sock.family == socket.AF_UNIX:
         path = os.fsdecode(address)
-        return process.guard.resolve(path if path.startswith("\0") else process.guard.disk.absolute(path), None)[0]
+        real_path = process.guard.resolve(path if path.startswith("\0") else process.guard.disk.absolute(path), None)
+        return address if process.guard.disk.mounted else real_path[0]
     if sock.family not in (socket.AF_INET, socket.AF_INET6):
         return address
     written = name_of(os.fsdecode(address[0]), address[1])
@@ -108,7 +115,7 @@ def _getaddrinfo(function: Function, host: Any, port: Any, *args: Any, **kwargs:
     if process.guard.look_up(name, int(digits) if digits.isdigit() else None):
         found = function(host, port, *args, **kwargs)
     else:
-        number = _stand_ins.setdefault(name, f"239.255.{len(_stand_ins) // 250}.{len(_stand_ins) % 250 + 1}")
+        number = _stand_ins.setdefault(name, stand_in_for(name))
         found = function(number, port, *args, **kwargs)
     _names.update({_key(*info[4][:2]): name for info in found})
     return found

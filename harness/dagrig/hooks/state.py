@@ -34,14 +34,20 @@ class Guard(Protocol):
     def check(self, kind: str, target: str) -> None:
         """Refuse a "program", a "library" or a write to a "path", unless it is allowed."""
 
-    def launch(self, argv: list[str], env: dict[str, str], cwd: str) -> dict[str, Any]:
-        """The `argv`, `env`, `cwd` and `fence` to start a program with."""
+    def connection(self, conn_id: str) -> str | None:
+        """The connection that is bound to an id, as JSON for Airflow. Its server starts now."""
+
+    def launch(self, argv: list[str], env: dict[str, str], cwd: str, pid: int) -> dict[str, Any]:
+        """The `argv`, `env`, `cwd` and `landlock` rules with which process `pid` is to start a program."""
 
     def ticket(self) -> dict[str, str]:
         """The environment variables by which a Python child finds this guard."""
 
-    def awaited(self, pid: int, command: Any, timeout: float | None) -> AbstractContextManager[None]:
-        """Around a wait for a program's output or end. A child does not ask this."""
+    def mock_at(self, host: str, port: int) -> str | None:
+        """The name of the service at that address, if it is a mock."""
+
+    def outlook(self, host: str, port: int) -> tuple[int, float]:
+        """A driver wants that server now: how many outages it has had, and for how many more seconds it is down."""
 
     def file_time(self, mtime: int) -> int:
         """What the run's clock said when the kernel gave this stamp, in nanoseconds."""
@@ -50,15 +56,26 @@ class Guard(Protocol):
         """Date that file, or a folder's `entries`, by the run's clock, on each SFTP server."""
 
 
+class Waits(Protocol):
+    """The waits of the work that is under way in this process."""
+
+    def sleep(self, seconds: float) -> None: ...
+
+    def awaited(self, pid: int, command: Any, timeout: float | None) -> AbstractContextManager[None]:
+        """Around a wait for a program's output or end."""
+
+
 class _Process:
     guard: Guard  # the latest: a thread that outlives its test is never let out
     visit: object = None  # stands for the present stay inside, if there is one
+    is_child = False  # in any process but the test's own, every thread is inside
+    waits: Waits | None = None  # while a task, a trigger or a callback has the turn on the run's clock
     wrote = False  # whether a file may have been written since the clock last jumped
 
 
 class _Thread(threading.local):
     def __init__(self) -> None:
-        self.inside = hasattr(threading.current_thread(), "dagrig_visit")
+        self.inside = process.is_child or hasattr(threading.current_thread(), "dagrig_visit")
 
 
 process = _Process()

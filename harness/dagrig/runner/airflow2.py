@@ -1,20 +1,30 @@
 """Airflow 2: tasks use the metadata database directly."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import datetime
-from typing import Any
+from functools import partial
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from airflow import settings
+from airflow.callbacks.callback_requests import DagCallbackRequest, TaskCallbackRequest
+from airflow.models.taskinstance import SimpleTaskInstance
 from airflow.models.xcom import XCom
 from airflow.serialization.serialized_objects import SerializedDAG
 from airflow.utils import task_instance_session, timezone
+from airflow.utils.dag_parsing_context import _airflow_parsing_context_manager
 from airflow.utils.module_loading import import_string
 from airflow.utils.session import create_session
 
+from dagrig.hooks.state import here
 from dagrig.runner.internals import find, patch
 
+if TYPE_CHECKING:
+    from dagrig.runner.workers.line import Line
+
 DAG = find("airflow.models.dag:DAG")
-DagBag = find("airflow.models.dagbag:DagBag")
 DagContext = find("airflow.models.dag:DagContext")
 BaseSensorOperator = find("airflow.sensors.base:BaseSensorOperator")
 Timeout = find("airflow.utils.timeout:TimeoutPosix")
@@ -22,79 +32,139 @@ RunningInstance = find("airflow.models.taskinstance:TaskInstance")
 CURRENT_CONTEXT = find("airflow.models.taskinstance:_CURRENT_CONTEXT")
 TEST_MODULE = find("airflow.models.dag:")
 SchedulersDag = DAG
+_TASKS_SESSION = "__current_task_instance_session"
 TRIGGER_TIMED_OUT = "Trigger/execution timeout"
 redact = find("airflow.utils.log.secrets_masker:redact")
+masker = find("airflow.utils.log.secrets_masker:_secrets_masker")
 talking_to_airflow = nullcontext
+Serializer = SerializedDAG
 
 
 def install() -> None:
     find("airflow.providers.fab.auth_manager.models:")  # task notes have a foreign key to its table of users
     # dag.test() asks the database on every round whether a triggerer runs. Here dagrig is the triggerer.
-    patch(TEST_MODULE, "_triggerer_is_healthy", lambda original: True)
+    patch(TEST_MODULE, "_triggerer_is_healthy", lambda original: here.inside or original())
 
 
 def forget_secrets() -> None:
-    masker = find("airflow.utils.log.secrets_masker:_secrets_masker")()
-    masker.patterns, masker.replacer = set(), None
+    masker().patterns, masker().replacer = set(), None
 
 
-def timetable_of(dag: Any) -> Any:
-    return dag.timetable
-
-
-def register(dag: Any) -> None:
-    """Write the DAG to the database, as the DAG processor would."""
-    with create_session() as session:
-        SerializedDAG.to_dict(dag)  # what cannot be serialized never reaches a scheduler
-        DAG.bulk_write_to_db([dag], session=session)
-        find("airflow.models.serialized_dag:SerializedDagModel").write_dag(dag, session=session)
-
-
-def before_a_trigger(prepare: Callable[[str], object]) -> None:
-    """Have `prepare` called with the id of a DAG that a task is about to trigger."""
+def report_to(running: Callable[[], Any]) -> None:
+    """Have a task tell the `TaskCode` that `running` gives, if any, of errors, XComs and triggered DAGs."""
 
     def look_up(get: Callable[..., Any], dag_id: str, *args: Any, **kwargs: Any) -> Any:
-        prepare(dag_id)
+        if task := running():
+            task.about_to_trigger(dag_id)
         return get(dag_id, *args, **kwargs)
 
     patch(find("airflow.models.dag:DagModel"), "get_current", look_up)
+    Supervisor.running = running
+
+
+class Supervisor:
+    """Airflow 2 has none to speak of: a worker writes to the database itself."""
+
+    running: ClassVar[Callable[[], Any]]
+
+    def __init__(self, ti: Any = None, dag: Any = None, is_mapped: bool = False) -> None:
+        self._ti = ti
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    def start(self, *_: object) -> None:
+        pass
+
+    def finish(self, exit_code: int) -> None:
+        pass
+
+    def enter_worker(self, line: "Line") -> None:
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        # The test's connections must be neither used nor closed here.
+        self._inherited = settings.engine.pool, settings.Session()
+        settings.Session.registry.clear()
+        vars(task_instance_session)[_TASKS_SESSION] = None
+        settings.engine.dispose(close=False)
+        line.before_wait.append(lambda: settings.Session().commit())  # SQLite has one writer
+
+    def run_task(self, line: "Line", load: Callable[[], Any]) -> None:
+        """In the worker: execute the task instance once. `load` gives its DAG."""
+        reporter = Supervisor.running()
+        with _airflow_parsing_context_manager(dag_id=self._ti.dag_id, task_id=self._ti.task_id):
+            task = load().task_dict[self._ti.task_id]
+        with create_session() as session:
+            ti = session.merge(self._ti)
+            ti.task = task
+            ti.state, ti.end_date = "running", None
+            if not ti.next_method:
+                ti.start_date = timezone.utcnow()
+            session.commit()
+            try:
+                ti._run_raw_task(session=session)
+            except BaseException as error:
+                reporter.failed(error)
+            where = {"dag_id": ti.dag_id, "run_id": ti.run_id, "task_id": ti.task_id, "map_index": ti.map_index}
+            for row in session.query(XCom.key, XCom.value).filter_by(**where):
+                reporter.pushed(row.key, XCom.deserialize_value(row))
+
+
+def bag_dag(dag: Any) -> None:
+    find("airflow.models.dagbag:DagBag")(collect_dags=False).bag_dag(dag, dag)
+
+
+def register(dag: Any) -> None:
+    """Write a deserialized DAG to the database, as the DAG processor would."""
+    with create_session() as session:
+        DAG.bulk_write_to_db([dag], session=session)
+        find("airflow.models.serialized_dag:SerializedDagModel").write_dag(dag, session=session)
 
 
 def call_test(dag: Any, logical_date: datetime, start: datetime, conf: Any) -> None:
     dag.test(execution_date=logical_date, run_conf=conf)
 
 
-def run_instance(ti: Any, task: Any, xcoms: dict[str, Any], on_error: Callable[[BaseException], None]) -> bool:
-    """Execute a queued task instance once, as a worker would. Did it succeed?"""
-    with create_session() as session:
-        ti = session.merge(ti)
-        ti.task = task
-        ti.state, ti.end_date = "running", None
-        if not ti.next_method:
-            ti.start_date = timezone.utcnow()
-        session.commit()
-        try:
-            ti._run_raw_task(session=session)
-        except BaseException as error:
-            on_error(error)
-        where = {"dag_id": ti.dag_id, "run_id": ti.run_id, "task_id": ti.task_id, "map_index": ti.map_index}
-        for row in session.query(XCom.key, XCom.value).filter_by(**where):
-            xcoms[row.key] = XCom.deserialize_value(row)
-        return bool(ti.state == "success")
+def event_as_sent(event: Any) -> Any:
+    return event
+
+
+def event_as_received(sent: Any) -> Any:
+    return sent
 
 
 def load_trigger(row: Any) -> Any:
     return import_string(row.classpath)(**row.kwargs)
 
 
-def report_timeout(dag_run: Any, session: Any) -> None:
-    dag_run.dag.handle_callback(dag_run, success=False, reason="timed_out", session=session)
+def timeout_request(dag_run: Any, session: Any) -> Any:
+    """What the scheduler sends the DAG processor when a run has timed out."""
+    return DagCallbackRequest(dag_run.dag.fileloc, dag_run.dag_id, dag_run.run_id, None, msg="timed_out")
+
+
+def run_dag_callbacks(request: Any, dag: Any) -> None:
+    """In a worker, as the DAG processor."""
+    _process_callbacks("_execute_dag_callbacks", request, dag)
+
+
+def fail_lost_task(ti: Any, task: Any, lost: Supervisor, message: str) -> Callable[[Any], None] | None:
+    """As the scheduler does when a worker ends without a word. Returns what a worker must then do with the DAG."""
+    request = TaskCallbackRequest(task.dag.fileloc, SimpleTaskInstance.from_ti(ti), msg=message)
+    return partial(_process_callbacks, "_execute_task_callbacks", request, unit_test_mode=False)
+
+
+def _process_callbacks(function: str, request: Any, dag: Any, **options: Any) -> None:
+    process = getattr(find("airflow.dag_processing.processor:DagFileProcessor"), function)
+    with create_session() as session:
+        process(SimpleNamespace(dags={dag.dag_id: dag}), request, session=session, **options)
 
 
 @contextmanager
 def connection_set_aside() -> Iterator[None]:
     """Airflow keeps the running task's database session in a global, and refuses a second."""
-    state, name = vars(task_instance_session), "__current_task_instance_session"
+    state, name = vars(task_instance_session), _TASKS_SESSION
     session, state[name] = state[name], None
     try:
         yield

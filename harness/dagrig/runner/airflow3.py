@@ -1,25 +1,35 @@
 """Airflow 3: tasks talk to a supervisor, which calls the Execution API, which uses the metadata database."""
 
+import json
+import logging
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
+from functools import cache, partial
 from inspect import signature
+from types import SimpleNamespace
 from typing import Any
 
-from airflow.sdk.api.datamodels._generated import TaskInstance
-from airflow.sdk.execution_time import supervisor, task_runner
+import msgspec
+import structlog
+from airflow.callbacks import callback_requests
+from airflow.sdk.execution_time import comms, supervisor, task_runner
+from airflow.sdk.execution_time.xcom import XCom
 from airflow.utils.session import create_session
+from pydantic import TypeAdapter
 from sqlalchemy import insert
-from sqlalchemy.orm import object_session
 
-from dagrig.runner import worker
+from dagrig.runner import in_process
 from dagrig.runner.home import BUNDLE
-from dagrig.runner.internals import RELEASE, Unsupported, find, patch
+from dagrig.runner.internals import RELEASE, find, patch
+from dagrig.runner.supervisor import Supervisor as Supervisor
 
 _IS_3_0 = RELEASE < (3, 1)
 _MASKERS = ("airflow.sdk._shared.secrets_masker", "airflow.sdk.execution_time.secrets_masker")
+_SERIALIZED = "airflow.serialization.serialized_objects"
 
 DAG = find("airflow.sdk:DAG")
-DagBag = find("airflow.dag_processing.dagbag:DagBag", "airflow.models.dagbag:DagBag")
+_DagBag = find("airflow.dag_processing.dagbag:DagBag", "airflow.models.dagbag:DagBag")
 DagContext = find("airflow.sdk.definitions._internal.contextmanager:DagContext")
 BaseSensorOperator = find("airflow.sdk.bases.sensor:BaseSensorOperator")
 Timeout = find("airflow.sdk.execution_time.timeout:TimeoutPosix", "airflow.utils.timeout:TimeoutPosix")
@@ -36,69 +46,99 @@ SchedulersDag = (
 TRIGGER_TIMED_OUT = find("airflow.models.trigger:TriggerFailureReason").TRIGGER_TIMEOUT
 redact = find(*(f"{module}:redact" for module in _MASKERS))
 forget_secrets = find(*(f"{module}:reset_secrets_masker" for module in _MASKERS))
-talking_to_airflow = worker.talking_to_airflow
-connection_set_aside = worker.connection_set_aside
+masker = find(*(f"{module}:_secrets_masker" for module in _MASKERS))
+talking_to_airflow = in_process.talking_to_airflow
+connection_set_aside = in_process.connection_set_aside
+Serializer = find(f"{_SERIALIZED}:DagSerialization", f"{_SERIALIZED}:SerializedDAG")
 
+_FROM_THE_BUNDLE = {"filepath": "", "bundle_name": BUNDLE, "bundle_version": None}
 _ADD_BUNDLE = insert(find("airflow.models.dagbundle:DagBundleModel")).values(name=BUNDLE).prefix_with("OR IGNORE")
-_DagRun = find("airflow.models.dagrun:DagRun")
-_RUN_CALLBACKS = "execute_dag_callbacks" if hasattr(_DagRun, "execute_dag_callbacks") else "handle_dag_callback"
 
 
 def install() -> None:
-    worker.install()
-    patch(_DagRun, _RUN_CALLBACKS, _run_dag_callbacks)
+    in_process.install()
 
 
-def timetable_of(dag: Any) -> Any:
-    try:
-        return find("airflow.serialization.encoders:coerce_to_core_timetable")(dag.timetable)
-    except Unsupported:  # before 3.2 a DAG holds the scheduler's own timetable
-        return dag.timetable
+def report_to(running: Callable[[], Any]) -> None:
+    """Have the task runner tell the `TaskCode` that `running` gives, if any, of errors, XComs and triggered DAGs."""
+
+    def run(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        state, message, error = original(*args, **kwargs)
+        if error and (task := running()):
+            task.failed(error)
+        return state, message, error
+
+    def finalize(original: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+        try:
+            original(*args, **kwargs)
+        except Exception:  # as in its failure e-mail: that must not replace the task's own error
+            if not running():
+                raise
+            logging.getLogger("dagrig").exception("After the task had ended, Airflow failed")
+
+    def send(original: Callable[..., Any], line: Any, msg: Any) -> Any:
+        response = original(line, msg)
+        if isinstance(msg, comms.SetXCom) and (task := running()):
+            value = msg.value
+            with suppress(Exception):  # a class that may not be deserialized fails the task that pulls it, not this one
+                value = XCom.deserialize_value(SimpleNamespace(value=value))
+            task.pushed(msg.key, value)
+        return response
+
+    def trigger(original: Callable[..., Any], request: Any, *args: Any, **kwargs: Any) -> Any:
+        if task := running():
+            task.about_to_trigger(request.trigger_dag_id)
+        return original(request, *args, **kwargs)
+
+    patch(task_runner, "run", run)
+    patch(task_runner, "finalize", finalize)
+    patch(task_runner, "_handle_trigger_dag_run", trigger)
+    patch(supervisor.InProcessSupervisorComms, "send", send)
+    for name in {"send", "asend"} & vars(comms.CommsDecoder).keys():
+        patch(comms.CommsDecoder, name, send)
+
+
+def bag_dag(dag: Any) -> None:
+    _DagBag(collect_dags=False).bag_dag(dag)
+    dag.relative_fileloc = dag.relative_fileloc or dag.fileloc
+
+
+def for_dag_test(dag: Any) -> Any:
+    """An object that has `test`, and stands for a deserialized DAG."""
+    if _IS_3_0:
+        return dag
+    stand_in = DAG(dag.dag_id, schedule=None)
+    vars(stand_in).update(task_dict=dag.task_dict, validate=lambda: None, _dagrig_serialized=dag._dagrig_serialized)
+    return stand_in
 
 
 def register(dag: Any) -> None:
-    """Write the DAG to the database, as the DAG processor would."""
-    worker.start_api()
+    """Write a deserialized DAG to the database, as the DAG processor would."""
+    in_process.start_api()
+    update = find("airflow.dag_processing.collection:update_dag_parsing_results_in_db")
+    lazy = find(f"{_SERIALIZED}:LazyDeserializedDAG")(data=json.loads(dag._dagrig_serialized))
     with create_session() as session:
         session.execute(_ADD_BUNDLE)
-    bag = DagBag(collect_dags=False)
-    bag.dags[dag.dag_id] = dag
-    dag.relative_fileloc = dag.relative_fileloc or dag.fileloc
-    if _IS_3_0:
-        bag.sync_to_db(BUNDLE, None)
-    else:
-        find(f"{DagBag.__module__}:sync_bag_to_db")(bag, BUNDLE, None)
-
-
-def before_a_trigger(prepare: Callable[[str], object]) -> None:
-    """Have `prepare` called with the id of a DAG that a task is about to trigger."""
-
-    def trigger(handle: Callable[..., Any], request: Any, *args: Any, **kwargs: Any) -> Any:
-        prepare(request.trigger_dag_id)
-        return handle(request, *args, **kwargs)
-
-    patch(task_runner, "_handle_trigger_dag_run", trigger)
+        timing = {} if _IS_3_0 else {"parse_duration": None}
+        update(BUNDLE, None, [lazy], import_errors={}, warnings=set(), session=session, **timing)
 
 
 def call_test(dag: Any, logical_date: datetime, start: datetime, conf: Any) -> None:
-    dag.test(logical_date=logical_date, run_after=start, run_conf=conf)
+    for_dag_test(dag).test(logical_date=logical_date, run_after=start, run_conf=conf)
 
 
-def run_instance(ti: Any, task: Any, xcoms: dict[str, Any], on_error: Callable[[BaseException], None]) -> bool:
-    """Execute a queued task instance once, as a worker would. Did it succeed?"""
-    names = ("id", "task_id", "dag_id", "run_id", "try_number", "dag_version_id", "region_id", "region_index")
-    fields = {name: getattr(ti, name) for name in names if name in TaskInstance.model_fields}
-    # Since 3.4 the index also counts the rounds of a loop.
-    map_index = ti.map_index if task.get_needs_expansion() else -1
-    worker.pushed.set(xcoms)
-    try:
-        result = supervisor.run_task_in_process(ti=TaskInstance(**fields, map_index=map_index), task=task)
-    except BaseException as escaped:
-        on_error(escaped)
-        return False
-    if result.error:
-        on_error(result.error)
-    return bool(result.state == "success")
+def event_as_sent(event: Any) -> Any:
+    """A trigger's event crosses a socket, from the process that runs it to the triggerer's own."""
+    return comms._new_encoder().encode(event.model_dump())
+
+
+def event_as_received(sent: Any) -> Any:
+    return _events().validate_python(msgspec.msgpack.decode(sent))
+
+
+@cache
+def _events() -> Any:
+    return TypeAdapter(find("airflow.triggers.base:DiscrimatedTriggerEvent"))
 
 
 def load_trigger(row: Any) -> Any:
@@ -112,14 +152,50 @@ def load_trigger(row: Any) -> Any:
     return import_string(row.classpath)(**{name: decode(value) for name, value in row.kwargs.items()})
 
 
-def report_timeout(dag_run: Any, session: Any) -> None:
-    run_callbacks = getattr(dag_run, _RUN_CALLBACKS)
-    extra = {"session": session} if "session" in signature(run_callbacks).parameters else {}
-    run_callbacks(dag_run.dag, success=False, reason="timed_out", **extra)
+def timeout_request(dag_run: Any, session: Any) -> Any:
+    """What the scheduler sends the DAG processor when a run has timed out."""
+    if produce := getattr(dag_run, "produce_dag_callback", None):
+        unfinished = [
+            ti for ti in dag_run.get_task_instances(session=session) if ti.state == "skipped" and ti.start_date
+        ]
+        last = max(unfinished, key=lambda ti: ti.start_date, default=None)
+        extra = {"session": session} if "session" in signature(produce).parameters else {}
+        return produce(dag=dag_run.dag, success=False, relevant_ti=last, reason="timed_out", execute=False, **extra)
+    last = dag_run.get_last_ti(dag=dag_run.dag, session=session)
+    return callback_requests.DagCallbackRequest(
+        **_FROM_THE_BUNDLE,
+        dag_id=dag_run.dag_id,
+        run_id=dag_run.run_id,
+        context_from_server=callback_requests.DagRunContext(dag_run=dag_run, last_ti=last),
+        msg="timed_out",
+    )
 
 
-def _run_dag_callbacks(run: Callable[..., None], dag_run: Any, *args: Any, **kwargs: Any) -> None:
-    if session := object_session(dag_run):
-        session.commit()  # SQLite has one writer, and the callback may set a Variable
-    with talking_to_airflow():
-        run(dag_run, *args, **kwargs)
+def run_dag_callbacks(request: Any, dag: Any) -> None:
+    """In a worker, as the DAG processor."""
+    _process_callbacks("_execute_dag_callbacks", request, dag)
+
+
+def fail_lost_task(ti: Any, task: Any, lost: Supervisor, message: str) -> Callable[[Any], None] | None:
+    """As the scheduler does when a worker ends without a word. Returns what a worker must then do with the DAG."""
+    with create_session() as session:
+        ti = session.merge(ti)
+        ti.task = task
+        models = find("airflow.api_fastapi.execution_api.datamodels.taskinstance:")
+        dag_run = models.DagRun.model_validate(ti.dag_run, from_attributes=True)
+        request = callback_requests.TaskCallbackRequest.model_construct(
+            **_FROM_THE_BUNDLE,
+            ti=lost.ti,
+            msg=message,
+            task_callback_type=find("airflow.utils.state:TaskInstanceState")(
+                "up_for_retry" if ti.is_eligible_to_retry() else "failed"
+            ),
+            context_from_server=models.TIRunContext(dag_run=dag_run, max_tries=ti.max_tries),
+        )
+        ti.handle_failure(error=message, session=session)
+    return partial(_process_callbacks, "_execute_task_callbacks", request)
+
+
+def _process_callbacks(function: str, request: Any, dag: Any) -> None:
+    process = find(f"airflow.dag_processing.processor:{function}")
+    process(SimpleNamespace(dags={dag.dag_id: dag}), request, structlog.get_logger(logger_name="task"))

@@ -1,24 +1,20 @@
 """One try of one task, from its start through its pokes and deferrals to the end of its retry delay."""
 
-import logging
 import math
 import traceback
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from contextvars import ContextVar
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
-import pytest
 from airflow.models.taskinstance import TaskInstance
 from airflow.models.taskreschedule import TaskReschedule
 from airflow.utils.session import create_session
 from sqlalchemy import func, select
 
 from dagrig.results import Event, Task
-from dagrig.runner import sensors, versions
-from dagrig.runner.internals import patch
-from dagrig.runner.triggers import run_trigger
+from dagrig.runner import versions
+from dagrig.runner.task_code import TaskCode
+from dagrig.runner.triggers import Deferral
+from dagrig.runner.workers.workers import Exit, Job
 from dagrig.sandbox.clock.clock import EndlessWait
 from dagrig.sandbox.clock.fiber import Fiber, Stopped
 from dagrig.sandbox.clock.watchdog import Blocked
@@ -26,33 +22,7 @@ from dagrig.sandbox.clock.watchdog import Blocked
 if TYPE_CHECKING:
     from dagrig.runner.scheduler import Scheduler
 
-log = logging.getLogger("dagrig")
-_current: ContextVar["Attempt | None"] = ContextVar("attempt", default=None)
 _MOST_EVENTS = 2000  # for each try; later waits are joined into one
-# Airflow takes any exception for the task's own. The last three: Ctrl-C, quitting the debugger, pytest-timeout.
-_NOT_THE_TASKS = (Blocked, EndlessWait, Stopped, KeyboardInterrupt, pytest.exit.Exception, pytest.fail.Exception)
-
-
-def install() -> None:
-    patch(versions.RunningInstance, "render_templates", _in_attempt(Attempt._render))
-    patch(versions.BaseSensorOperator, "_get_next_poke_interval", _in_attempt(Attempt._after_poke))
-    # Airflow's timeout is an alarm in real time.
-    patch(versions.Timeout, "__enter__", _in_attempt(Attempt._start_timeout))
-    patch(versions.Timeout, "__exit__", _in_attempt(Attempt._end_timeout))
-    versions.before_a_trigger(_expect_trigger)
-
-
-def _expect_trigger(dag_id: str) -> None:
-    if attempt := _current.get():
-        attempt.simulation.expect_trigger(dag_id, attempt.scheduler)
-
-
-def _in_attempt(method: Callable[..., Any]) -> Callable[..., Any]:
-    def call(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        attempt = _current.get()
-        return method(attempt, original, *args, **kwargs) if attempt else original(*args, **kwargs)
-
-    return call
 
 
 class Attempt:
@@ -60,41 +30,56 @@ class Attempt:
         self.scheduler = scheduler
         self.simulation = scheduler.simulation
         self.clock = self.simulation.clock
+        self.definition = scheduler.definition
         self.where = where  # the columns that find its task instance
         self.result = result
         self.task = scheduler.dag.task_dict[result.id]
+        self.stub = self.simulation.stubs.of(result.id)
         self.holds_slot = False
         self.killed = False
-        self._operator: Any = None  # the rendered copy of the task that is running
-        self._timeouts: list[ExitStack] = []
         self._events: list[Event] = []
-        self._log: list[str] = []
 
     def start(self) -> None:
         self.holds_slot = True
-        process = self.simulation.process
-        self._fiber = self.clock.spawn(Fiber(self._work, lambda: process.set_aside(self._log.append), self._note_wait))
+        self._fiber = self.clock.spawn(Fiber(self._work, on_wait=self._note_wait))
 
     def stop(self) -> None:
         """Its run is over."""
-        self._kill_quietly()
-        self._fiber.stopping = True
+        self.killed = self._fiber.stopping = True
         self.clock.wake(self._fiber)
 
+    def note_rendered(self, fields: dict[str, Any]) -> None:
+        self.result.rendered = fields
+
+    def note_xcom(self, key: str, value: Any) -> None:
+        self.result.xcoms[key] = value
+
+    def note_error(self, error: BaseException) -> None:
+        self.result.error = error
+
+    def note_poke(self, idle_for: float | None) -> None:
+        """A poke has failed. For `idle_for` seconds, more will too, unless someone else acts."""
+        self._fiber.has_timeout, self._fiber.idle_for = True, idle_for
+        self.simulation.watchdog.count_afresh()
+        if len(self._events) < _MOST_EVENTS:
+            self._events.append(Event("poke", self.clock.elapsed, self.clock.elapsed, self.result.name))
+
+    def expect_trigger(self, dag_id: str) -> None:
+        self.simulation.expect_trigger(dag_id, self.scheduler)
+
     def _work(self) -> None:
-        _current.set(self)
+        self._log = self.simulation.workers.new_log()
         try:
-            with self.simulation.process.owned(self.result.name, self._log.append), self.scheduler.timeout(self._kill):
+            with self.scheduler.timeout(self._time_out):
                 self._try()
         except Stopped:
             pass
         except (Blocked, EndlessWait) as error:
-            self._kill_quietly()
-            raise self.simulation.hang(
-                f"Task {self.result.name!r}", error, versions.redact("".join(self._log))
-            ) from None
+            self.killed = True
+            raise self.simulation.hang(f"Task {self.result.name!r}", error, self._read_log()) from None
         finally:
-            self.result.log += versions.redact("".join(self._log))
+            self.result.log += self._read_log()
+            self._log.unlink()
             self.scheduler.events += self._events
             self.scheduler.ended(self)
 
@@ -102,13 +87,13 @@ class Attempt:
         result, began = self.result, self.clock.elapsed
         result.tries += 1
         result.started = result.started or self.clock.now()
-        result.error, result.xcoms = None, {}
+        result.error, result.xcoms, result.stubbed = None, {}, bool(self.stub)
         try:
             state = self._execute()
             while state in ("up_for_reschedule", "deferred"):
                 self._free_slot()
                 if state == "deferred":
-                    run_trigger(self._load(), self.clock)
+                    Deferral(self._load(), self.simulation).wait(result.name, self._log)
                     if (state := self._load().state) != "scheduled":  # a trigger can end its task
                         break
                 else:
@@ -120,7 +105,7 @@ class Attempt:
         if state == "up_for_retry":
             self._free_slot()
             ti = self._load()
-            ti.task = self.scheduler.dag_run.dag.get_task(ti.task_id)
+            ti.task = self.task
             self._fiber.on_wait = lambda start, end: self._events.append(Event("retry", start, end, result.name))
             self._sleep_until(ti.next_retry_datetime())
 
@@ -128,24 +113,39 @@ class Attempt:
         self.holds_slot = True
         self._fiber.idle_for = None
         self.simulation.watchdog.count_afresh()
-        errors: list[BaseException] = []
         ti = self._load(state="queued", queued_dttm=self.clock.now())
-        with self.simulation.clients.of_a_task(self._fiber), self.simulation.as_imported(self.task) as task:
-            succeeded = versions.run_instance(ti, task, self.result.xcoms, errors.append)
-            if self._fiber.stopping:  # whatever Airflow or the task made of that
-                raise Stopped
-            for error in errors:
-                if isinstance(error, _NOT_THE_TASKS):
-                    self._kill_quietly()
-                    raise error
-                self.result.error = error
-                traceback.clear_frames(error.__traceback__)  # its locals would keep connections, and their locks, open
+        supervisor = versions.Supervisor(ti, self.scheduler.dag, self.definition.parsed.tasks[ti.task_id].is_mapped)
+        ended = self._in_a_worker(lambda line: TaskCode(self, line).run(supervisor), supervisor)
+        if self._fiber.stopping:  # whatever Airflow or the task made of that
+            raise Stopped
         if self.simulation.watchdog.blocked is self._fiber:
             raise Blocked
-        state = "success" if succeeded else str(self._load().state)
-        if state in ("queued", "running"):  # as the scheduler does when a worker dies unreported
-            self._load(state=(state := "failed"), end_date=self.clock.now())
+        if self.result.error:
+            traceback.clear_frames(self.result.error.__traceback__)  # inline, its locals would keep connections open
+        state = str(self._load().state)
+        if state in ("queued", "running") or (ended.code and not self.result.error):
+            return self._after_death(ended, state, supervisor)
         return state
+
+    def _after_death(self, ended: Exit, state: str, supervisor: Any) -> str:
+        """As the scheduler does when a worker ends without a word."""
+        error = ended.as_error()
+        with self._log.open("a") as log:
+            log.write(f"{error}\n")
+        if state != "success":
+            self.result.error = self.result.error or error
+        if state in ("queued", "running"):
+            if callbacks := versions.fail_lost_task(self._load(), self.task, supervisor, str(error).partition("\n")[0]):
+                self._in_a_worker(lambda line: callbacks(self.definition.load()), versions.Supervisor())
+            if (state := str(self._load().state)) in ("queued", "running"):
+                self._load(state=(state := "failed"), end_date=self.clock.now())
+        return state
+
+    def _in_a_worker(self, work: Any, supervisor: Any) -> Exit:
+        job = Job(
+            work, [self, self.simulation.virtualenvs], self.result.name, self._log, self.simulation.inline, supervisor
+        )
+        return self.simulation.workers.run(job)
 
     def _load(self, **changes: Any) -> Any:
         with create_session() as session:
@@ -153,6 +153,9 @@ class Attempt:
             for column, value in changes.items():
                 setattr(ti, column, value)
             return ti
+
+    def _read_log(self) -> str:
+        return str(versions.redact(self._log.read_text(encoding="utf-8", errors="replace")))
 
     def _reschedule_date(self, ti: Any) -> datetime:
         owner = {"ti_id": ti.id} if hasattr(TaskReschedule, "ti_id") else self.where
@@ -168,33 +171,6 @@ class Attempt:
         self.holds_slot = False
         self.scheduler.start_what_fits()
 
-    def _render(self, render: Callable[..., Any], ti: Any, *args: Any, **kwargs: Any) -> Any:
-        """The last step before `execute`: by now a mapped task has become an operator."""
-        self.simulation.process.stay_terminable()
-        if stub := self.simulation.stubs.of(self.result.id):
-            original = ti.task
-            with suppress(Exception):  # its templates may need the very system that is missing
-                render(ti, *args, **kwargs)
-            stub.replace(ti.task)
-            self.result.stubbed = True
-            return original
-        original = render(ti, *args, **kwargs)
-        self._operator = operator = ti.task
-        self.result.rendered = {name: getattr(operator, name, None) for name in operator.template_fields}
-        sensors.aim_at_today(operator)
-        return original
-
-    def _after_poke(self, next_interval: Callable[..., float], sensor: Any, *args: Any) -> float:
-        interval = next_interval(sensor, *args)
-        left = sensor.timeout - args[1]()  # the second argument tells how long it has run
-        fiber = self._fiber
-        fiber.has_timeout = True
-        self.simulation.watchdog.count_afresh()
-        fiber.idle_for = sensors.idle_time(sensor, self.task, versions.CURRENT_CONTEXT[-1], interval, left)
-        if len(self._events) < _MOST_EVENTS:
-            self._events.append(Event("poke", self.clock.elapsed, self.clock.elapsed, self.result.name))
-        return interval
-
     def _note_wait(self, start: timedelta, end: timedelta) -> None:
         if len(self._events) > _MOST_EVENTS:
             start = self._events.pop().start
@@ -202,22 +178,8 @@ class Attempt:
         if self._fiber.idle_for not in (0, math.inf):
             self._fiber.idle_for = None  # the poke that follows may sleep for reasons of its own
 
-    def _start_timeout(self, _: object, timeout: Any) -> None:
-        self._timeouts.append(ExitStack())
-        self._timeouts[-1].enter_context(self.clock.deadline(timeout.seconds, lambda: timeout.handle_timeout(0, None)))
-
-    def _end_timeout(self, _: object, timeout: Any, *error: object) -> None:
-        self._timeouts.pop().close()
-
-    def _kill(self) -> None:
-        log.error("Stopped: the run passed its dagrun_timeout")
-        self._kill_quietly()
-        raise Stopped
-
-    def _kill_quietly(self) -> None:
-        """A task that is killed from outside runs `on_kill`, and no callbacks."""
-        if not self.killed and self._operator is not None:
-            vars(self._operator).update(on_failure_callback=[], on_retry_callback=[], email=None)
-            with suppress(Exception):
-                self._operator.on_kill()
+    def _time_out(self) -> None:
+        with self._log.open("a") as log:
+            log.write("Stopped: the run passed its dagrun_timeout\n")
         self.killed = True
+        raise Stopped

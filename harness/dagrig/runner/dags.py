@@ -1,28 +1,21 @@
-"""The project's DAGs, by id. Imports only the files that may hold the one asked for."""
+"""The project's DAGs, by id. Parses only the files that may hold the one asked for."""
 
-import importlib.util
-import re
-import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
-from hashlib import sha1
+from functools import partial
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-from airflow.configuration import conf
-from airflow.exceptions import AirflowClusterPolicySkipDag
-
-from dagrig.config import Settings
 from dagrig.errors import DagrigError, suggest
 from dagrig.runner import versions
-from dagrig.runner.internals import AIRFLOW_2
-from dagrig.runner.modules import ProjectModules
-from dagrig.runner.sources import Sources
+from dagrig.runner.definition import Definition
+from dagrig.runner.handed_out import HandedOut
+from dagrig.runner.loading import dags_in, prepared
+from dagrig.runner.parsing import Loader, ParsedDag, ParsedFile, Parser
+from dagrig.runner.runtime import Runtime
+from dagrig.runner.subset import check_names, subset
+from dagrig.runner.workers.workers import Workers
 from dagrig.tracebacks import format_error
-
-_FILE_PREFIX = "unusual_prefix_"  # as Airflow names the module of a DAG file
 
 
 class UnknownDag(DagrigError, KeyError):
@@ -33,60 +26,38 @@ class DagImportError(DagrigError, AssertionError):
     pass
 
 
-@dataclass
-class DagFile:
-    dags: dict[str, Any] = field(default_factory=dict)
-    module: ModuleType | None = None
-    error: BaseException | None = None
-    warnings: list[str] = field(default_factory=list)
-
-
 class Dags(Mapping[str, Any]):
+    """Files are parsed in a worker. One is imported in the test's process only if the test asks for a DAG object."""
+
     def __init__(
         self,
-        settings: Settings,
-        sources: Sources,
-        modules: ProjectModules,
-        importing: Callable[[list[str]], AbstractContextManager[object]],
+        runtime: Runtime,
+        workers: Workers,
+        new_parser: Callable[..., Parser],
+        dag_code: Callable[[], AbstractContextManager[object]],
         on_error: Callable[[str, BaseException], object],
         hints_for: Callable[[BaseException], list[str]],
     ) -> None:
-        self._settings = settings
-        self._hints_for = hints_for
-        self._sources = sources
-        self._modules = modules
-        self._importing = importing
-        self._on_error = on_error
+        self._settings, self._sources, self._imports = runtime.home.settings, runtime.sources, runtime.imports
+        self._workers, self._new_parser, self._dag_code = workers, new_parser, dag_code
+        self._on_error, self._hints_for = on_error, hints_for
         self.made_in_test: dict[str, Any] = {}
-        self._files: dict[Path, DagFile] = {}
+        self._files: dict[Path, ParsedFile] = {}
+        self._held: dict[str, HandedOut] = {}  # by DAG id, until the next run
+        self._handed_out: list[HandedOut] = []
 
     def __getitem__(self, dag_id: str) -> Any:
         __tracebackhide__ = True
-        # The test may since have supplied what a file lacked.
-        self._files = {path: file for path, file in self._files.items() if not file.error}
-        if not self._sources.mentioning(dag_id):
-            self._sources.look_again()  # the test may have just written the file
-        likely = self._sources.mentioning(dag_id)
-        homes = [path for path in likely if dag_id in self._import(path).dags]
-        homes = homes or [path for path in self._sources.paths() if dag_id in self._import(path).dags]
-        if len(homes) > 1:
-            names = " and ".join(map(self._name, homes))
-            raise DagrigError(f"{names} both define the DAG {dag_id!r}, and Airflow would keep only one. Rename one.")
-        if homes:
-            self._sources.found(dag_id, homes[0])
-            return self._files[homes[0]].dags[dag_id]
-        if errors := {path: error for path in likely if (error := self._files[path].error)}:
-            self._on_error(dag_id, next(iter(errors.values())))
-            raise self._import_error(errors)
-        dags, broken = self.scan()
-        known = suggest(dag_id, dags) or (f" It has: {', '.join(sorted(dags)[:20])}." if dags else "")
-        lines = [f"There is no DAG {dag_id!r} in {self._name(self._settings.dags)}/.{known}"]
-        if broken:
-            lines.append("It may be in a file that fails to import:")
-            lines += [f"  {name}: {type(error).__name__}: {error}" for name, error in broken.items()]
-        elif not dags:
-            lines.append('If the DAGs are elsewhere, add to [tool.dagrig] in pyproject.toml: dags = "their/folder"')
-        raise UnknownDag("\n".join(lines))
+        if dag_id not in self._held:
+            path = self._home(dag_id, self._known)  # a worker has tried it first, behind the fence
+            with self._dag_code():
+                file = self._parse([path], inline=True)[path]
+                if file.error:
+                    raise self._import_error({path: file.error})
+                for dag in file.objects.values():
+                    self._handed_out.append(HandedOut(dag, self._imports.modules.imported()))
+                    self._held[dag.dag_id] = self._handed_out[-1]
+        return self._held[dag_id].dag
 
     def __iter__(self) -> Iterator[str]:
         __tracebackhide__ = True
@@ -100,54 +71,111 @@ class Dags(Mapping[str, Any]):
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
-    def scan(self) -> tuple[dict[str, Any], dict[str, BaseException]]:
+    def scan(self) -> tuple[dict[str, ParsedDag], dict[str, BaseException]]:
         """Every DAG by id, and every import error by file."""
-        dags: dict[str, Any] = {}
-        for path in self._sources.paths():
-            file = self._import(path)
+        dags: dict[str, ParsedDag] = {}
+        files = self._known(self._sources.paths())
+        for file in files.values():
             for dag_id, dag in file.dags.items():
                 if dags.setdefault(dag_id, dag).fileloc != dag.fileloc:
                     file.error = DagrigError(f"{self._name(Path(dags[dag_id].fileloc))} also defines {dag_id!r}.")
-        return dags, {self._name(path): file.error for path, file in sorted(self._files.items()) if file.error}
+        return dags, {self._name(path): file.error for path, file in sorted(files.items()) if file.error}
 
-    def holds(self, dag_id: str) -> bool:
-        """Has this DAG been imported, and so perhaps been changed by the test?"""
-        return any(dag_id in file.dags for file in self._files.values())
+    def definition(self, wanted: Any, tasks: Sequence[str] | None, inline: bool) -> Definition:
+        """Of the DAG to run, which is given by its id or as an object. Call in DAG code."""
+        __tracebackhide__ = True
+        dag_id, load = self._identify(wanted)
+        if load:
+            path = Path(load().fileloc)
+            file = self._run_parser({path: lambda: {dag_id: prepared(load())}}, inline, dag_id, tasks)[path]
+            if file.error:
+                raise file.error
+            whole: Callable[[], Any] = lambda: prepared(load())  # noqa: E731
+        else:
+            files: dict[Path, ParsedFile] = {}
 
-    def module_of(self, dag: Any) -> ModuleType | None:
-        """None for a DAG that was made in a test."""
-        return self._files.get(Path(dag.fileloc), DagFile()).module
+            def parse(paths: Iterable[Path]) -> dict[Path, ParsedFile]:
+                files.update(self._parse([path for path in paths if path not in files], inline, dag_id, tasks))
+                return files
 
-    def find(self, dag_id: str) -> Any:
-        """A DAG that the test made and ran, or else the project's."""
-        return self.made_in_test.get(dag_id) or self[dag_id]
-
-    def imported_again(self, dag: Any) -> Any:
-        self._modules.keep_only({})
-        return _dags_in(Path(dag.fileloc), self._settings.dags)[dag.dag_id]
-
-    def code_of(self, dag: Any) -> list[ModuleType]:
-        """Its file, if it has one, and the helpers that DAG code has imported."""
-        helpers = [module for name, module in self._modules.loaded().items() if not name.startswith(_FILE_PREFIX)]
-        return [*filter(None, [self.module_of(dag)]), *helpers]
-
-    def warnings_of(self, dag: Any) -> list[str]:
-        return self._files.get(Path(dag.fileloc), DagFile()).warnings
+            path = self._home(dag_id, parse)
+            file, load_file = files[path], self._loader(path)
+            whole = lambda: (file.objects or load_file())[dag_id]  # noqa: E731
+        parsed = file.dags[dag_id]
+        if tasks is not None:
+            check_names(dag_id, parsed.task_ids, tasks)
+        return Definition(parsed, (lambda: subset(whole(), list(tasks))) if tasks else whole, [] if load else file.code)
 
     def forget(self) -> None:
-        """Import afresh from now on: what a DAG file reads, such as a Variable, may have changed."""
+        """Parse afresh from now on: what a DAG file reads, such as a Variable, may have changed."""
         self._files.clear()
+        self._held.clear()
 
-    def _import(self, path: Path) -> DagFile:
-        if path not in self._files:
-            file = self._files[path] = DagFile()
-            try:
-                with self._importing(file.warnings):
-                    file.dags = _dags_in(path, self._settings.dags)
-                    file.module = sys.modules[_module_name(path)]
-            except (Exception, SystemExit, versions.TaskTimeout) as error:
-                file.dags, file.error = {}, error
-        return self._files[path]
+    def _identify(self, wanted: Any) -> tuple[str, Callable[[], Any] | None]:
+        """The DAG's id and, unless workers are to import its file, what gives them the test's own object."""
+        if isinstance(wanted, str):
+            handed_out = self._held.get(wanted)
+            return wanted, handed_out.for_a_worker if handed_out and handed_out.is_changed() else None
+        if not isinstance(wanted, versions.DAG):
+            call = " Call the function to get its DAG." if callable(wanted) else ""
+            raise DagrigError(f"rig.run takes a DAG id or a DAG object, not {wanted!r}.{call}")
+        if handed_out := next((each for each in self._handed_out if each.dag is wanted), None):
+            return wanted.dag_id, handed_out.for_a_worker if handed_out.is_changed() else None
+        self.made_in_test[wanted.dag_id] = wanted
+        return wanted.dag_id, lambda: wanted
+
+    def _home(self, dag_id: str, parse: Callable[[list[Path]], dict[Path, ParsedFile]]) -> Path:
+        """The one file that defines the DAG."""
+        __tracebackhide__ = True
+        # The test may since have supplied what a file lacked.
+        self._files = {path: file for path, file in self._files.items() if not file.error}
+        if not self._sources.mentioning(dag_id):
+            self._sources.look_again()  # the test may have just written the file
+        likely = self._sources.mentioning(dag_id)
+        files = parse(likely)
+        if not any(dag_id in file.dags for file in files.values()):
+            files = parse(self._sources.paths())
+        homes = [path for path, file in files.items() if dag_id in file.dags]
+        if len(homes) > 1:
+            names = " and ".join(map(self._name, homes))
+            raise DagrigError(f"{names} both define the DAG {dag_id!r}, and Airflow would keep only one. Rename one.")
+        if homes:
+            self._sources.found(dag_id, homes[0])
+            return homes[0]
+        if errors := {path: error for path in likely if (error := files[path].error)}:
+            self._on_error(dag_id, next(iter(errors.values())))
+            raise self._import_error(errors)
+        raise self._unknown(dag_id, files)
+
+    def _known(self, paths: list[Path]) -> dict[Path, ParsedFile]:
+        if new := [path for path in paths if path not in self._files]:
+            with self._dag_code():
+                self._files |= self._parse(new, inline=False)
+        return {path: self._files[path] for path in paths}
+
+    def _parse(self, paths: list[Path], inline: bool, *wanted: Any) -> dict[Path, ParsedFile]:
+        self._imports.read_ahead(paths)
+        return self._run_parser({path: self._loader(path) for path in paths}, inline, *wanted)
+
+    def _run_parser(self, loaders: dict[Path, Loader], inline: bool, *wanted: Any) -> dict[Path, ParsedFile]:
+        return self._new_parser(*wanted).parse(loaders, self._workers, inline)
+
+    def _loader(self, path: Path) -> Loader:
+        return partial(self._load, path)
+
+    def _load(self, path: Path) -> dict[str, Any]:
+        return dags_in(path, self._imports.code_of(str(path)), self._settings.dags)
+
+    def _unknown(self, dag_id: str, files: dict[Path, ParsedFile]) -> UnknownDag:
+        ids = sorted(known for file in files.values() for known in file.dags)
+        known = suggest(dag_id, ids) or (f" It has: {', '.join(ids[:20])}." if ids else "")
+        lines = [f"There is no DAG {dag_id!r} in {self._name(self._settings.dags)}/.{known}"]
+        if broken := {self._name(path): file.error for path, file in sorted(files.items()) if file.error}:
+            lines.append("It may be in a file that fails to import:")
+            lines += [f"  {name}: {type(error).__name__}: {error}" for name, error in broken.items()]
+        elif not ids:
+            lines.append('If the DAGs are elsewhere, add to [tool.dagrig] in pyproject.toml: dags = "their/folder"')
+        return UnknownDag("\n".join(lines))
 
     def _import_error(self, errors: Mapping[Path, BaseException]) -> DagImportError:
         parts = []
@@ -159,44 +187,3 @@ class Dags(Mapping[str, Any]):
     def _name(self, path: Path) -> str:
         root = self._settings.root
         return str(path.relative_to(root) if path.is_relative_to(root) else path)
-
-
-def prepare(dag: Any) -> None:
-    """What Airflow does to each DAG that it finds: checks, template files and cluster policies."""
-    dag.validate()
-    versions.DagBag(collect_dags=False).bag_dag(dag, *[dag] * AIRFLOW_2)
-
-
-def _module_name(path: Path) -> str:
-    return f"{_FILE_PREFIX}{sha1(bytes(path)).hexdigest()}_{re.sub(r'[.-]', '_', path.stem)}"
-
-
-def _dags_in(path: Path, folder: Path) -> dict[str, Any]:
-    """Import a file as the DAG processor does. Its DagBag would keep only the text of an error."""
-    name = _module_name(path)
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    context = versions.DagContext
-    context.autoregistered_dags.clear()
-    context.current_autoregister_module_name = name
-    try:
-        with versions.Timeout(conf.getfloat("core", "dagbag_import_timeout"), f"Importing {path.name} timed out"):
-            # From the source: cached bytecode can miss an edit that keeps the size within one second.
-            exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
-        found = [value for value in vars(module).values() if isinstance(value, versions.DAG)]
-        found += [dag for dag, _ in context.autoregistered_dags]
-    finally:
-        context.current_autoregister_module_name = None
-        context.autoregistered_dags.clear()
-    dags = {}
-    for dag in {id(dag): dag for dag in found}.values():
-        dag.fileloc = str(path)
-        if not AIRFLOW_2:
-            dag.relative_fileloc = str(path.relative_to(folder))
-        try:
-            prepare(dag)
-        except AirflowClusterPolicySkipDag:
-            continue
-        dags[dag.dag_id] = dag
-    return dags

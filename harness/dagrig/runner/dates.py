@@ -8,7 +8,6 @@ import pendulum
 from airflow.timetables.base import DataInterval, TimeRestriction
 
 from dagrig.errors import DagrigError
-from dagrig.runner.versions import timetable_of
 
 DateLike = str | date | datetime
 
@@ -22,7 +21,7 @@ class Dates:
 
 
 def dates_for(dag: Any, asked: DateLike | None, now: datetime) -> Dates:
-    timetable = timetable_of(dag)
+    timetable = dag.timetable
     if asked is not None:
         logical = _parse(asked, dag.timezone).in_timezone("UTC")
         return _dates_at(timetable, logical)

@@ -1,8 +1,11 @@
 """Airflow's private home: the environment that it must find when it is first imported. Imports no Airflow."""
 
 import os
+import re
 import sys
 from base64 import urlsafe_b64encode
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from json import dumps
 from pathlib import Path
 
@@ -10,7 +13,15 @@ from dagrig.config import Settings
 from dagrig.errors import DagrigError
 
 BUNDLE = "dags-folder"
-_USERS_OWN = ("AIRFLOW_", "_AIRFLOW_", "PG")
+_USERS_OWN = re.compile(
+    r"_?AIRFLOW_.*|PG(HOST\w*|PORT|DATABASE|USER|PASS(WORD|FILE)|SERVICE\w*|OPTIONS|APPNAME|SSL\w+|REQUIRE\w+|GSS\w+"
+    r"|CHANNELBINDING|KRBSRVNAME|CONNECT_TIMEOUT|CLIENTENCODING|TARGETSESSIONATTRS|LOADBALANCEHOSTS|DATESTYLE|TZ|GEQO"
+    r"|SYSCONFDIR|LOCALEDIR|M(IN|AX)PROTOCOLVERSION|DATA)"
+)
+# These lead to the user's real Airflow. Not even a test with no rig gets the shell's.
+_THE_REAL_HOME = re.compile(
+    r"AIRFLOW_(HOME|CONFIG)|AIRFLOW__(\w+__SQL_ALCHEMY_CONN|SECRETS__|WORKERS__SECRETS_|CORE__FERNET)\w*"
+)
 _DEFAULTS = {
     "core.load_examples": "False",
     "core.hostname_callable": "socket.gethostname",  # the default looks the name up on the network
@@ -20,6 +31,8 @@ _DEFAULTS = {
 
 
 class Home:
+    """The user's own variables are those of the shell and of the conftests. Only tests with no rig see them."""
+
     def __init__(self, settings: Settings, folder: Path) -> None:
         self.settings = settings
         self.folder = folder
@@ -27,30 +40,62 @@ class Home:
         self.database = folder / "airflow.db"
         self.database_url = f"sqlite:///{self.database}"
         self._environment = self._make_environment()
-        self._users_own: dict[str, str] | None = None
+        self._shells: dict[str, str] = {}
+        self._conftests: dict[str, str] = {}
 
     def enter(self) -> None:
-        """Hide the user's settings. Call again after code that may have brought them back, such as a conftest."""
-        hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith(_USERS_OWN)}
-        if self._users_own is None:
-            self._users_own = hidden | {name: os.environ[name] for name in self._environment if name in os.environ}
-            self.empty_folder.mkdir(parents=True)
-            for name in ("airflow.cfg", "webserver_config.py"):
-                (self.folder / name).touch()
-            settings = self.settings
-            for folder in settings.dags, settings.plugins, settings.include, settings.dags.parent, settings.root:
-                if str(folder) not in sys.path:
-                    sys.path.append(str(folder))
-        os.environ.update(self._environment)
+        """Before anything can import Airflow, which reads most of its options only then."""
+        self._shells = {name: os.environ[name] for name in os.environ if name in self._environment or _is_users(name)}
+        _set({name: None for name in self._shells if name.startswith("AIRFLOW__") or _THE_REAL_HOME.fullmatch(name)})
+        _set(self._environment)
+        self.empty_folder.mkdir(parents=True)
+        for name in ("airflow.cfg", "webserver_config.py"):
+            (self.folder / name).touch()
+        settings = self.settings
+        for folder in settings.dags, settings.plugins, settings.include, settings.dags.parent, settings.root:
+            if str(folder) not in sys.path:
+                sys.path.append(str(folder))
 
-    def expose_variables(self) -> None:
-        """For test modules that import a DAG file themselves, before there is a database. `enter` undoes it."""
-        os.environ.update({f"AIRFLOW_VAR_{key.upper()}": value for key, value in self.settings.variables.items()})
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        """Around the import of conftests and test modules, which may import a DAG file before there is a database."""
+        variables = {f"AIRFLOW_VAR_{key.upper()}": value for key, value in self.settings.variables.items()}
+        _set(variables)
+        try:
+            yield
+        finally:
+            _set({name: self._shells.get(name) for name, value in variables.items() if os.environ.get(name) == value})
+            ours = self._environment
+            self._conftests = {
+                name: value
+                for name, value in os.environ.items()
+                if value != ours.get(name) and (name in ours or _is_users(name))
+            }
+
+    @contextmanager
+    def private(self) -> Iterator[None]:
+        """Around a test that has a rig. A variable that the test or its fixtures have set is meant for the run."""
+        users = (self._shells | self._conftests).items() & os.environ.items()
+        hidden = {name: self._environment.get(name) for name, _ in users if name not in self._allowed}
+        with _changed(hidden):
+            yield
+
+    @contextmanager
+    def as_the_user_has_it(self) -> Iterator[None]:
+        """Around a test that has no rig."""
+        options = {name: value for name, value in self._shells.items() if name.startswith("AIRFLOW__")}
+        shown = {name: value for name, value in options.items() if not _THE_REAL_HOME.fullmatch(name)}
+        with _changed(
+            {name: value for name, value in shown.items() if os.environ.get(name) == self._environment.get(name)}
+        ):
+            yield
 
     def leave(self) -> None:
-        for name in self._environment:
-            os.environ.pop(name, None)
-        os.environ.update(self._users_own or {})
+        _set(dict.fromkeys(self._environment) | self._shells)
+
+    @property
+    def _allowed(self) -> set[str]:
+        return {entry[1:] for entry in self.settings.allow if entry.startswith("$") and "AIRFLOW" not in entry}
 
     def _make_environment(self) -> dict[str, str]:
         key = urlsafe_b64encode(os.urandom(32)).decode()
@@ -80,6 +125,29 @@ class Home:
             "AIRFLOW_HOME": str(self.folder),
             "AIRFLOW_CONFIG": str(self.folder / "airflow.cfg"),
         }
+
+
+def _is_users(name: str) -> bool:
+    return bool(_USERS_OWN.fullmatch(name))
+
+
+def _set(variables: Mapping[str, str | None]) -> None:
+    """None removes one."""
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+
+
+@contextmanager
+def _changed(variables: Mapping[str, str | None]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    _set(variables)
+    try:
+        yield
+    finally:
+        _set(before)
 
 
 def variables_for(options: dict[str, str]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Everything that DAG code prints or logs, its children included, goes to one file, which is read task by task."""
+"""Everything that DAG code prints or logs, its children included, goes to its task's own file."""
 
 import logging
 import os
@@ -14,7 +14,13 @@ from typing import Any
 # What these say is about running Airflow, not about the task.
 _MACHINERY = ("httpx", "airflow.api_fastapi", "airflow.sdk.execution_time.supervisor", "airflow.models.dagrun")
 _MASKERS = ("_shared.secrets_masker", "sdk._shared.secrets_masker", "sdk.execution_time")
-_CLUTTER = ("::group::", "::endgroup::", "Skipping masking for a secret")
+_CLUTTER = (
+    "::group::",
+    "::endgroup::",
+    "Skipping masking for a secret",
+    "Worker startup parse complete",
+    "DAG bundles loaded",
+)
 
 
 class _KeptOpen(BufferedWriter):
@@ -29,8 +35,14 @@ class Output(logging.Handler):
     def __init__(self, file: Path) -> None:
         super().__init__()
         self._writer = TextIOWrapper(_KeptOpen(file.open("ab", 0)), "utf-8", "backslashreplace", line_buffering=True)
-        self._reader = file.open(encoding="utf-8", errors="replace")
+        self._file = self._spare_file = file  # the latter for what is no task's
         self._terminal: dict[int, int] = {}
+        self._silent = logging.StreamHandler()
+        self._silent.setLevel(logging.CRITICAL + 1)
+        for masker in _MASKERS:  # it warns of each short Variable, even when the test sets one
+            logging.getLogger(f"airflow.{masker}.secrets_masker").addFilter(
+                lambda record: not str(record.msg).startswith(_CLUTTER)
+            )
 
     @contextmanager
     def capturing(self) -> Iterator[None]:
@@ -38,7 +50,6 @@ class Output(logging.Handler):
             yield
             return
         self._writer.truncate(0)
-        self._reader.seek(0)
         root = logging.getLogger()
         handlers, level = root.handlers, root.level
         with ExitStack() as stack:
@@ -47,6 +58,7 @@ class Output(logging.Handler):
             stack.enter_context(redirect_stderr(self._writer))
             self._terminal = {stream: os.dup(stream) for stream in (1, 2)}
             self._point_streams(to_terminal=False)
+            stack.enter_context(self._airflows_logging())
             root.handlers = [self]
             root.setLevel(logging.INFO)
             try:
@@ -68,10 +80,15 @@ class Output(logging.Handler):
         finally:
             self._point_streams(to_terminal=False)
 
-    def take(self) -> str:
-        """What was written since the last call."""
-        self._writer.flush()
-        return self._reader.read()
+    @contextmanager
+    def sent_to(self, file: Path | None) -> Iterator[None]:
+        """While capturing. With None, nobody will read it."""
+        before = self._file
+        self._switch_to(file or self._spare_file)
+        try:
+            yield
+        finally:
+            self._switch_to(before)
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
@@ -79,47 +96,55 @@ class Output(logging.Handler):
         except Exception:
             self.handleError(record)
 
-    def take_over_airflows_logging(self) -> None:
-        for masker in _MASKERS:  # it warns of each short Variable, even when the test sets one
-            logging.getLogger(f"airflow.{masker}.secrets_masker").addFilter(
-                lambda record: not str(record.msg).startswith(_CLUTTER)
-            )
+    @contextmanager
+    def _airflows_logging(self) -> Iterator[None]:
         # With no stream handler here, dag.test() would add one, and every line would stand twice.
-        silent = logging.StreamHandler()
-        silent.setLevel(logging.CRITICAL + 1)
         task_log = logging.getLogger("airflow.task")
-        task_log.handlers, task_log.propagate = [silent], True
-        if "structlog" in sys.modules:
-            self._take_over_structlog()
+        handlers, propagates = task_log.handlers, task_log.propagate
+        # Airflow 3 logs through structlog. Its loggers keep this very list.
+        structlog = sys.modules.get("structlog")
+        processors = structlog.get_config()["processors"] if structlog else []
+        if is_loaded := "airflow.settings" in sys.modules:
+            task_log.handlers, task_log.propagate = [self._silent], True
+            processors.insert(0, self._take_event)
+        try:
+            yield
+        finally:
+            if is_loaded:
+                task_log.handlers, task_log.propagate = handlers, propagates
+                processors.remove(self._take_event)
 
-    def _take_over_structlog(self) -> None:
-        """Airflow 3 logs through structlog, to whatever standard output was when it was imported."""
-        import structlog
+    def _take_event(self, logger: Any, level: str, event: MutableMapping[str, Any]) -> Any:
+        drop = sys.modules["structlog"].DropEvent
+        if level == "debug":
+            raise drop
+        event = dict(event)
+        message = str(event.pop("event", ""))
+        if arguments := event.pop("positional_args", None):
+            message %= arguments
+        for clutter in ("logger_name", "ti", "timestamp"):
+            event.pop(clutter, None)
+        modules = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_stack(sys._getframe(1)))
+        name = event.pop("logger", None) or next(module for module in modules if "structlog" not in module)
+        error = event.pop("exc_info", None)
+        text = " ".join([message, *(f"{key}={value!r}" for key, value in event.items())])
+        if error:
+            error = error if isinstance(error, BaseException) else sys.exception()
+            text += "\n" + "".join(traceback.format_exception(error)).rstrip()
+        self._write(str(name), "ERROR" if level == "exception" else level.upper(), text)
+        raise drop
 
-        def write(logger: Any, level: str, event: MutableMapping[str, Any]) -> Any:
-            if level == "debug":
-                raise structlog.DropEvent
-            event = dict(event)
-            message = str(event.pop("event", ""))
-            if arguments := event.pop("positional_args", None):
-                message %= arguments
-            for clutter in ("logger_name", "ti"):
-                event.pop(clutter, None)
-            modules = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_stack(sys._getframe(1)))
-            name = next(module for module in modules if "structlog" not in module)
-            error = event.pop("exc_info", None)
-            text = " ".join([message, *(f"{key}={value!r}" for key, value in event.items())])
-            if error:
-                error = error if isinstance(error, BaseException) else sys.exception()
-                text += "\n" + "".join(traceback.format_exception(error)).rstrip()
-            self._write(name, "ERROR" if level == "exception" else level.upper(), text)
-            raise structlog.DropEvent
-
-        structlog.configure(processors=[write], cache_logger_on_first_use=False)
+    def _switch_to(self, file: Path) -> None:
+        if file != self._file:
+            self._writer.flush()
+            descriptor = os.open(file, os.O_WRONLY | os.O_APPEND)
+            os.dup2(descriptor, self._writer.fileno(), inheritable=False)
+            os.close(descriptor)
+            self._file = file
+            self._point_streams(to_terminal=False)
 
     def close_file(self) -> None:
         self._writer.buffer.raw.close()
-        self._reader.close()
 
     def _write(self, logger: str, level: str, text: str) -> None:
         is_noise = text.startswith(_CLUTTER) or (level == "INFO" and logger.startswith(_MACHINERY))

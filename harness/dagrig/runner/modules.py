@@ -1,73 +1,69 @@
-"""The project's own modules that DAG code has imported. They hold what it read or opened, so none may outlive it."""
+"""The project's own modules. They hold what they read or opened, so DAG code must import them anew every time."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from itertools import takewhile
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from dagrig.config import Settings
+from dagrig.hooks.patching import globals_of
 from dagrig.tracebacks import is_library
 
-_CLIENTS = ("psycopg", "sqlalchemy.engine", "sqlalchemy.orm.session", "pymongo", "paramiko", "sqlite3")
+
+class NewModules:
+    """The modules that are imported from now on."""
+
+    def __init__(self) -> None:
+        # Python lists modules in the order of their import. Walking only the newest spares a fork much copying.
+        self._marker = f"_dagrig_marker_{id(self)}"
+        sys.modules[self._marker] = ModuleType(self._marker)
+
+    def all(self) -> dict[str, Any]:
+        while True:
+            with suppress(RuntimeError):  # another thread has imported one meanwhile
+                newest = takewhile(lambda item: item[0] != self._marker, reversed(sys.modules.items()))
+                return dict(reversed(list(newest)))
+
+    def close(self) -> None:
+        sys.modules.pop(self._marker, None)
 
 
 class ProjectModules:
-    """Those that the test itself imported are left alone: it may have patched them."""
+    """Those that DAG code has imported in the test's process. Those that the test imported are left alone."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._folders = (f"{settings.root}/", f"{settings.dags}/")
-        self._loaded: dict[str, Any] = {}
-        self._seen: set[str] | None = None  # every module's name, while DAG code runs
+    def __init__(self, *folders: Path) -> None:
+        self._folders = tuple(f"{folder}/" for folder in folders)
+        self._new: NewModules | None = None
 
     @contextmanager
-    def noting(self) -> Iterator[None]:
-        """Around DAG code."""
-        if self._seen is not None:
-            yield
-            return
-        self._seen = set(sys.modules)
-        try:
-            yield
-        finally:
-            self.loaded()
-            self._seen = None
+    def borrowed(self) -> Iterator[None]:
+        """Around DAG code in the test's process. Afterwards, what it imported of the project's is forgotten."""
+        with closing(NewModules()) as self._new:
+            try:
+                yield
+            finally:
+                self.forget()
+                self._new = None
 
-    def loaded(self) -> dict[str, Any]:
-        if self._seen is not None and len(self._seen) != len(sys.modules):
-            modules = sys.modules.copy()
-            self._loaded |= {name: modules[name] for name in modules.keys() - self._seen if self._is_own(modules[name])}
-            self._seen = set(modules)
-        return dict(self._loaded)
+    def forget(self) -> None:
+        for name, module in self.imported().items():
+            del sys.modules[name]
+            package, _, own_name = name.rpartition(".")
+            if getattr(sys.modules.get(package), "__dict__", {}).get(own_name) is module:
+                delattr(sys.modules[package], own_name)
 
-    def keep_only(self, wanted: Mapping[str, Any]) -> None:
-        """Go back to what `loaded` once returned."""
-        present = self.loaded()
-        if present == wanted:
-            return
-        for name in present.keys() - wanted.keys():
-            sys.modules.pop(name, None)
-            _package_of(name).pop(name.rpartition(".")[2], None)
-        sys.modules.update(wanted)
-        for name in wanted.keys() - present.keys():
-            _package_of(name).setdefault(name.rpartition(".")[2], wanted[name])
-        self._loaded = dict(wanted)
-        self._seen = self._seen and set(sys.modules)
+    def imported(self) -> dict[str, ModuleType]:
+        new = self._new.all() if self._new else {}
+        return {name: module for name, module in new.items() if self._is_own(module)}
 
     def _is_own(self, module: object) -> bool:
-        file = getattr(module, "__dict__", {}).get("__file__") or ""
-        return file.startswith(self._folders) and not is_library(file)
+        # A package with no __init__.py has no file, and holds on to its modules like any other.
+        places = [file_of(module)] if file_of(module) else getattr(globals_of(module).get("__path__"), "_path", [])
+        return any(f"{place}/".startswith(self._folders) and not is_library(place) for place in places)
 
 
-def connections_in(modules: Iterable[ModuleType]) -> list[Any]:
-    """The database and SSH clients that they hold in a global, or in an object of a class of their own."""
-    own = {module.__name__: vars(module) for module in modules}
-    values = [value for names in own.values() for value in names.values()]
-    values += [
-        part for value in values if type(value).__module__ in own for part in getattr(value, "__dict__", {}).values()
-    ]
-    return [value for value in values if type(value).__module__.startswith(_CLIENTS)]
-
-
-def _package_of(name: str) -> dict[str, Any]:
-    return getattr(sys.modules.get(name.rpartition(".")[0]), "__dict__", {})
+def file_of(module: object) -> str:
+    file = globals_of(module).get("__file__")
+    return file if isinstance(file, str) else ""

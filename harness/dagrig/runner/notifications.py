@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dagrig.hooks.patching import when_imported
+from dagrig.hooks.state import here
 from dagrig.runner.internals import find, patch
 
 log = logging.getLogger("dagrig")
@@ -18,17 +19,17 @@ def install() -> None:
     )
 
 
-def hold_email(to: Any, subject: str, *args: Any, **kwargs: Any) -> None:
+def hold_email(to: Any, subject: str, *args: Any, **kwargs: Any) -> Any:
     log.info("E-mail to %s not sent: %s", to, subject)
 
 
-def _hold_task(execute: object, operator: Any, *args: Any, **kwargs: Any) -> None:
-    hold_email(operator.to, operator.subject)
+def _hold_task(execute: Callable[..., Any], operator: Any, *args: Any, **kwargs: Any) -> Any:
+    return hold_email(operator.to, operator.subject) if here.inside else execute(operator, *args, **kwargs)
 
 
 def _hold_notification(call: Callable[..., None], notifier: Any, *args: Any) -> None:
     # A notifier that the project wrote is code under test, and runs.
-    if type(notifier).notify.__module__.startswith("airflow.providers."):
+    if here.inside and type(notifier).notify.__module__.startswith("airflow.providers."):
         log.info("%s not sent", type(notifier).__name__)
     else:
         call(notifier, *args)

@@ -4,34 +4,38 @@ import asyncio
 import atexit
 import logging
 import warnings
-from contextlib import nullcontext, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cached_property
 from importlib.metadata import PackageNotFoundError, version
 from typing import TYPE_CHECKING
 
+from dagrig.backends.janitor import WORKERS
 from dagrig.errors import DagrigError
 from dagrig.pins import BAD_PINS, bad_pins
 from dagrig.runner import garbage
 from dagrig.runner.database import Database
 from dagrig.runner.home import Home
 from dagrig.runner.logs import Output
+from dagrig.runner.modules import ProjectModules
 from dagrig.sandbox import sandbox as sandbox_module
 from dagrig.sandbox.clock import functions as clock_functions
 
 if TYPE_CHECKING:
     from dagrig.runner.sources import Sources
 
-DEPLOYED_HOME = "/opt/airflow"  # what DAG code is told; the sandbox leads it to the test's own folder
-
 
 class Runtime:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, terminal: Callable[[], AbstractContextManager[object]]) -> None:
         self.home = home
+        self.terminal = terminal  # around talk with a person, as in a debugger
         _check_pins()
         sandbox_module.install()
-        clock_functions.install_for_libraries()
         self.database = Database(home.database)
         self.output = Output(home.folder / "output.log")
+        self.workers_folder = home.folder.parent / WORKERS
+        self.workers_folder.mkdir(exist_ok=True)
+        self.is_warm = False
         self.speed_ups: list[str] = []
         with nullcontext() if home.settings.stock else garbage.left_alone():
             self._import_airflow()
@@ -55,9 +59,9 @@ class Runtime:
     def _import_airflow(self) -> None:
         root = logging.getLogger()
         handlers, level, show_warning = root.handlers[:], root.level, warnings.showwarning
-        with self.output.capturing(), warnings.catch_warnings():
+        with self.home.private(), self.output.capturing(), clock_functions.switched(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            from airflow import configuration, settings
+            from airflow import settings
             from sqlalchemy.orm import configure_mappers
 
             if self.home.database_url != settings.SQL_ALCHEMY_CONN:
@@ -65,16 +69,19 @@ class Runtime:
                     "Airflow was imported with a metadata database that is not dagrig's, so nothing was run. "
                     "Remove the conftest lines, or disable the pytest plugin (-p no:NAME), that set it up."
                 )
-            settings.AIRFLOW_HOME = configuration.AIRFLOW_HOME = DEPLOYED_HOME
 
-            from dagrig.runner import attempt, connections, notifications, scheduler, speed, versions
+            from dagrig.runner import notifications, scheduler, speed, task_code, versions
+            from dagrig.runner.plugins import Plugins
+            from dagrig.runner.workers.mirrors.imports import ImportMirror
 
-            for module in (versions, connections, notifications, scheduler, attempt):
+            for module in (versions, notifications, scheduler, task_code):
                 module.install()
+            project = self.home.settings
+            self.plugins = Plugins(project.root, self.home.empty_folder)
+            self.imports = ImportMirror(ProjectModules(project.root, project.dags))
             if not self.home.settings.stock:
                 self.speed_ups = speed.install()
             configure_mappers()  # now, while its warnings about Airflow's own models are silenced
-            self.output.take_over_airflows_logging()
         # Airflow sends all logging and warnings to standard output when it is imported.
         root.handlers, warnings.showwarning = handlers, show_warning
         root.setLevel(level)

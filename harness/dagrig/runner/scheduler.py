@@ -5,8 +5,10 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from datetime import UTC, datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from airflow import settings
 from airflow.models.dagrun import DagRun
 from airflow.models.taskinstance import TaskInstance
 from airflow.utils.state import State
@@ -19,7 +21,11 @@ from dagrig.runner import versions
 from dagrig.runner.assets import consume_events
 from dagrig.runner.attempt import Attempt
 from dagrig.runner.dates import Dates
+from dagrig.runner.definition import Definition
 from dagrig.runner.internals import AIRFLOW_2, RELEASE, patch
+from dagrig.runner.parsing import Outline
+from dagrig.runner.sessions import session_set_aside
+from dagrig.runner.workers.workers import Job
 from dagrig.sandbox.clock.clock import EndlessWait
 from dagrig.sandbox.clock.fiber import Fiber
 from dagrig.sandbox.clock.watchdog import Blocked
@@ -35,7 +41,7 @@ _BEFORE_ANY_RUN = datetime(1971, 1, 1, tzinfo=UTC)
 def install() -> None:
     def create_run(create: Callable[..., Any], dag: Any, *args: Any, **fields: Any) -> Any:
         scheduler = _current.get()
-        if not scheduler or scheduler.dag_run:  # a callback may trigger a run
+        if not scheduler or scheduler.dag_run:  # a listener may trigger a run
             return create(dag, *args, **fields)
         scheduler.dag_run = scheduler._create_run(create, dag, fields)
         return scheduler.dag_run
@@ -48,7 +54,9 @@ def install() -> None:
         scheduler = _current.get()
         if not scheduler or dag_run is not scheduler.dag_run:
             return update(dag_run, **arguments)
-        scheduler._ready = scheduler._next_tasks(lambda: update(dag_run, **arguments), arguments["session"])
+        dag_run.dag = scheduler.dag
+        decide = partial(update, dag_run, **arguments, execute_callbacks=False)
+        scheduler._ready = scheduler._next_tasks(decide, arguments["session"])
         return scheduler._ready, None
 
     def get_task_instances(get: Callable[..., Any], dag_run: Any, *args: Any, **options: Any) -> Any:
@@ -71,15 +79,17 @@ def is_scheduling() -> bool:
 class Scheduler:
     """Starts a new run on `dates`, or carries out one that a task has triggered, by its database id."""
 
-    def __init__(self, simulation: "Simulation", dag: Any, dates: Dates | int, conf: Any = None) -> None:
+    def __init__(self, simulation: "Simulation", definition: Definition, dates: Dates | int, conf: Any = None) -> None:
         self.simulation = simulation
         self.clock = simulation.clock
-        self.dag = dag
+        self.definition = definition
+        self.dag = definition.dag
         self.dag_run: Any = None
         self.triggered: list[Run] = []
         self.events: list[Event] = []
         self._dates, self._conf = dates, conf
-        self._order = {task.task_id: place for place, task in enumerate(dag.topological_sort())}
+        self._outlines = definition.parsed.tasks
+        self._order = {task_id: place for place, task_id in enumerate(self._outlines)}
         self._results: dict[Key, Task] = {}
         self._attempts: dict[Key, Attempt] = {}  # waiting for a slot, or under way
         self._queued: list[tuple[Any, Attempt]] = []
@@ -94,14 +104,14 @@ class Scheduler:
             # dag.test() clears the run of the date that it is given, which must not be the triggered one.
             new = self._dates if isinstance(self._dates, Dates) else None
             try:
-                with process.owned(None, len):
-                    versions.call_test(self.dag, new.logical if new else _BEFORE_ANY_RUN, self._began, self._conf)
-                    deliver(self._result())
+                versions.call_test(self.dag, new.logical if new else _BEFORE_ANY_RUN, self._began, self._conf)
+                deliver(self._result())
             except (Blocked, EndlessWait) as error:
                 raise self.simulation.hang(f"The run of {self.dag.dag_id!r}", error, "") from None
+            finally:
+                settings.Session.remove()
 
-        process = self.simulation.process
-        self._fiber = self.clock.spawn(Fiber(work, lambda: process.set_aside(len)))
+        self._fiber = self.clock.spawn(Fiber(work, session_set_aside))
 
     def timeout(self, expire: Callable[[], object]) -> AbstractContextManager[None]:
         left = self._time_left()
@@ -171,12 +181,13 @@ class Scheduler:
             if (left := self._time_left()) is not None and (left <= 0 or self._killed):
                 self._time_out(session)
                 return []
-            ready = [ti for ti in update_state()[0] if _key(ti) not in self._attempts]
-            if ready:
+            schedulable, request = update_state()
+            if ready := [ti for ti in schedulable if _key(ti) not in self._attempts]:
                 return ready
             if self.dag_run.state != "running":  # with fail_fast, tasks may still be under way
                 session.commit()
                 self._stop_tasks()
+                self._call_back(request)
                 return []
             # A skip or a failure may take several rounds to reach the end of the graph.
             session.commit()
@@ -220,8 +231,19 @@ class Scheduler:
         session.merge(self.dag_run)
         session.commit()
         self.simulation.hints.append(f"The run passed its dagrun_timeout of {self.dag.dagrun_timeout}.")
-        if self.dag.on_failure_callback:
-            versions.report_timeout(self.dag_run, session)
+        if self.dag.has_on_failure_callback:
+            self._call_back(versions.timeout_request(self.dag_run, session))
+
+    def _call_back(self, request: Any) -> None:
+        """The DAG's own callbacks are run by the DAG processor, which imports its file for them."""
+        if request:
+            job = Job(
+                lambda _: versions.run_dag_callbacks(request, self.definition.load()), inline=self.simulation.inline
+            )
+            _current.set(None)
+            with session_set_aside():
+                self.simulation.workers.run(job)
+            _current.set(self)
 
     def _why_stuck(self) -> str:
         lines = [f"The run of {self.dag.dag_id!r} can never end. Its tasks wait for:"]
@@ -235,7 +257,7 @@ class Scheduler:
 
     def _result_of(self, ti: Any) -> Task:
         if _key(ti) not in self._results:
-            self._results[_key(ti)] = _blank(self.dag.task_dict[ti.task_id], ti.map_index)
+            self._results[_key(ti)] = _blank(ti.task_id, self._outlines[ti.task_id], ti.map_index)
         return self._results[_key(ti)]
 
     def _result(self) -> Run:
@@ -244,7 +266,7 @@ class Scheduler:
             result = self._result_of(ti)
             result.state = ti.state and str(ti.state)
             instances[ti.task_id].append(result)
-        tasks = Tasks({name: _summed_up(self.dag.task_dict[name], found) for name, found in instances.items()})
+        tasks = Tasks({name: _summed_up(name, self._outlines[name], found) for name, found in instances.items()})
         dag_run = self.dag_run
         return Run(
             dag_id=dag_run.dag_id,
@@ -263,15 +285,14 @@ def _key(ti: Any) -> Key:
     return ti.task_id, ti.map_index, getattr(ti, "region_id", None)
 
 
-def _blank(task: Any, map_index: int = -1) -> Task:
-    upstream = tuple(sorted(task.upstream_task_ids))
-    return Task(task.task_id, task.operator_name, upstream, map_index if map_index >= 0 else None)
+def _blank(task_id: str, outline: Outline, map_index: int = -1) -> Task:
+    return Task(task_id, outline.operator, outline.upstream, map_index if map_index >= 0 else None)
 
 
-def _summed_up(task: Any, found: list[Task]) -> Task:
-    if len(found) == 1 and not task.get_needs_expansion():
+def _summed_up(task_id: str, outline: Outline, found: list[Task]) -> Task:
+    if len(found) == 1 and not outline.is_mapped:
         return found[0]
-    whole = _blank(task)
+    whole = _blank(task_id, outline)
     whole.instances = [instance for instance in found if instance.map_index is not None]
     states = [instance.state for instance in found]
     whole.state = next((state for state in ("failed", "upstream_failed", "success", *states) if state in states), None)

@@ -57,6 +57,11 @@ def trigger_idle_time(trigger: Any) -> float | None:
     return 0 if _is_airflows(trigger, "run", _CLOCK_WATCHERS) else None
 
 
+def is_airflows_watcher(classpath: str) -> bool:
+    """Is this one of Airflow's own triggers that only look at data or at the clock?"""
+    return classpath.startswith("airflow.") and classpath.rpartition(".")[2] in _WATCHERS | _CLOCK_WATCHERS
+
+
 def _only_watches(waiter: Any, method: str) -> bool:
     """Is this sensor's `poke`, or this trigger's `run`, Airflow's own look at data?"""
     return (

@@ -1,7 +1,7 @@
 """`rig.stub`: tasks that return a value in place of their work."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
@@ -34,6 +34,5 @@ class Stubs:
         matching = [Stub(value) for pattern, value in self._values.items() if fnmatchcase(task_id, pattern)]
         return matching[-1] if matching else None
 
-    def matching_none_of(self, dags: Iterable[Any]) -> list[str]:
-        task_ids = [task_id for dag in dags for task_id in dag.task_ids]
+    def matching_none_of(self, task_ids: list[str]) -> list[str]:
         return [pattern for pattern in self._values if not any(fnmatchcase(task_id, pattern) for task_id in task_ids)]

@@ -1,16 +1,20 @@
 """A DAG cut down to some of its tasks."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from dagrig.errors import DagrigError, suggest
 
 
+def check_names(dag_id: str, known: list[str], task_ids: Sequence[str]) -> None:
+    for task_id in task_ids or [""]:
+        if task_id not in known:
+            hint = suggest(task_id, known) or f" Its tasks: {', '.join(known)}"
+            raise DagrigError(f"tasks= must name tasks of {dag_id!r}, which has no task {task_id!r}.{hint}")
+
+
 def subset(dag: Any, task_ids: list[str]) -> Any:
     """The named tasks, still in their order: two that were linked through others are linked directly."""
-    for task_id in task_ids or [""]:
-        if task_id not in dag.task_dict:
-            known = suggest(task_id, dag.task_ids) or f" Its tasks: {', '.join(dag.task_ids)}"
-            raise DagrigError(f"tasks= must name tasks of {dag.dag_id!r}, which has no task {task_id!r}.{known}")
     part = dag.partial_subset(task_ids, include_upstream=False, include_downstream=False)
     part.partial = False  # or Airflow would create the other tasks too, and wait for them
     for task_id in task_ids:

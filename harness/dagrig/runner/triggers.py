@@ -2,15 +2,25 @@
 
 import asyncio
 import logging
-from contextlib import aclosing, nullcontext
+import signal
+import sys
+from contextlib import aclosing
 from datetime import UTC
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from airflow import settings
 from airflow.models.trigger import Trigger
 from airflow.utils.session import create_session
 
 from dagrig.runner import sensors, versions
-from dagrig.sandbox.clock.clock import Clock
+from dagrig.runner.internals import AIRFLOW_2
+from dagrig.runner.workers.line import Line
+from dagrig.runner.workers.workers import Job
+from dagrig.sandbox.clock import functions
+
+if TYPE_CHECKING:
+    from dagrig.runner.simulation import Simulation
 
 log = logging.getLogger("dagrig")
 
@@ -19,56 +29,79 @@ class _TimedOut(BaseException):
     pass
 
 
-def run_trigger(ti: Any, clock: Clock) -> None:
-    try:
-        event = _first_event(ti, clock)
-    except _TimedOut:
-        _resume_to_fail(ti)
-    except Exception as error:
-        log.exception("The trigger failed")
-        Trigger.submit_failure(ti.trigger_id, exc=error)
-    else:
-        if event is None:
-            Trigger.submit_failure(ti.trigger_id)
-        else:
-            Trigger.submit_event(ti.trigger_id, event)
+class Deferral:
+    def __init__(self, ti: Any, simulation: "Simulation") -> None:
+        self._ti, self._simulation = ti, simulation
+        self._event: Any = None
+        self._error: BaseException | None = None
+        self._timed_out = False
+        with create_session() as session:
+            self._row = session.get(Trigger, ti.trigger_id)
 
-
-def _first_event(ti: Any, clock: Clock) -> Any:
-    def time_out() -> None:
-        raise _TimedOut
-
-    async def first() -> Any:
+    def wait(self, task: str, log: Path) -> None:
+        # Those run none of the project's code, and hundreds may wait at once, so they need no process each.
+        inline = self._simulation.inline or sensors.is_airflows_watcher(self._row.classpath)
         try:
-            async with aclosing(trigger.run()) as events:
-                return await anext(events, None)
+            ended = self._simulation.workers.run(Job(self._work, [self], task, log, inline))
         finally:
-            await trigger.cleanup()
+            self.note_idle(None)
+        if self._timed_out:
+            self._resume_to_fail()
+        elif self._event is None:
+            Trigger.submit_failure(self._ti.trigger_id, exc=self._error or (ended.as_error() if ended.code else None))
+        else:
+            Trigger.submit_event(self._ti.trigger_id, versions.event_as_received(self._event))
 
-    with create_session() as session:
-        trigger = versions.load_trigger(session.get(Trigger, ti.trigger_id))
-    trigger.task_instance, trigger.trigger_id = ti, ti.trigger_id
-    log.info("Waiting for %s", describe(trigger))
-    fiber = clock.fiber
-    assert fiber
-    fiber.idle_for = sensors.trigger_idle_time(trigger)
-    # Airflow 2 reads this column back with no zone.
-    left = ti.trigger_timeout and (ti.trigger_timeout.replace(tzinfo=UTC) - clock.now()).total_seconds()
-    try:
-        with versions.talking_to_airflow(), nullcontext() if left is None else clock.deadline(left, time_out):
-            return asyncio.run(first())
-    finally:
-        fiber.idle_for = None
+    def note_idle(self, seconds: float | None) -> None:
+        assert self._simulation.clock.fiber
+        self._simulation.clock.fiber.idle_for = seconds
+
+    def note_end(self, event: Any = None, error: BaseException | None = None, timed_out: bool = False) -> None:
+        self._event, self._error, self._timed_out = event, error, timed_out
+
+    def _work(self, line: Line) -> None:
+        if not (AIRFLOW_2 or line.is_inline):  # Airflow 3's triggerer has no DAG folder
+            sys.path[:] = [folder for folder in sys.path if folder != settings.DAGS_FOLDER]
+        try:
+            event = self._first_event(line)
+            line.tell(self.note_end, event=event and versions.event_as_sent(event))
+        except _TimedOut:
+            line.tell(self.note_end, timed_out=True)
+        except Exception as error:
+            log.exception("The trigger failed")
+            line.tell(self.note_end, error=error)
+
+    def _first_event(self, line: Line) -> Any:
+        def time_out(*_: object) -> None:
+            raise _TimedOut
+
+        async def first() -> Any:
+            try:
+                async with aclosing(trigger.run()) as events:
+                    return await anext(events, None)
+            finally:
+                await trigger.cleanup()
+
+        ti, waits = self._ti, functions.current.waits
+        assert waits
+        trigger = versions.load_trigger(self._row)
+        trigger.task_instance, trigger.trigger_id = ti, ti.trigger_id
+        log.info("Waiting for %s", describe(trigger))
+        line.tell(self.note_idle, sensors.trigger_idle_time(trigger))
+        if ti.trigger_timeout:  # Airflow 2 reads this column back with no zone
+            left = ti.trigger_timeout.replace(tzinfo=UTC) - self._simulation.clock.now()
+            signal.signal(signal.SIGALRM, time_out)
+            waits.set_alarm(max(left.total_seconds(), 1e-6), 0)
+        return asyncio.run(first())
+
+    def _resume_to_fail(self) -> None:
+        """As the scheduler does with a trigger that timed out."""
+        with create_session() as session:
+            ti = session.merge(self._ti)
+            ti.state, ti.trigger_id = "scheduled", None
+            ti.next_method, ti.next_kwargs = "__fail__", {"error": versions.TRIGGER_TIMED_OUT}
 
 
 def describe(trigger: Any) -> str:
     arguments = ", ".join(f"{name}={value!r}" for name, value in trigger.serialize()[1].items())
     return f"{type(trigger).__name__}({arguments})"
-
-
-def _resume_to_fail(ti: Any) -> None:
-    """As the scheduler does with a trigger that timed out."""
-    with create_session() as session:
-        ti = session.merge(ti)
-        ti.state, ti.trigger_id = "scheduled", None
-        ti.next_method, ti.next_kwargs = "__fail__", {"error": versions.TRIGGER_TIMED_OUT}

@@ -1,8 +1,10 @@
 """What differs between Airflow 2 and 3, under one set of names."""
 
-from typing import TYPE_CHECKING
+import json
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
-from dagrig.runner.internals import AIRFLOW_2, find
+from dagrig.runner.internals import AIRFLOW_2, find, patch
 
 if TYPE_CHECKING or not AIRFLOW_2:
     from dagrig.runner import airflow3 as _airflow
@@ -10,7 +12,6 @@ else:
     from dagrig.runner import airflow2 as _airflow
 
 DAG = _airflow.DAG
-DagBag = _airflow.DagBag
 DagContext = _airflow.DagContext
 BaseSensorOperator = _airflow.BaseSensorOperator
 Timeout = _airflow.Timeout
@@ -23,13 +24,38 @@ SchedulersDag = _airflow.SchedulersDag
 TRIGGER_TIMED_OUT = _airflow.TRIGGER_TIMED_OUT
 redact = _airflow.redact
 forget_secrets = _airflow.forget_secrets
-install = _airflow.install
-timetable_of = _airflow.timetable_of
+masker = _airflow.masker
+Supervisor = _airflow.Supervisor
+report_to = _airflow.report_to
+bag_dag = _airflow.bag_dag
 register = _airflow.register
-before_a_trigger = _airflow.before_a_trigger
 call_test = _airflow.call_test
-run_instance = _airflow.run_instance
 load_trigger = _airflow.load_trigger
-report_timeout = _airflow.report_timeout
+event_as_sent = _airflow.event_as_sent
+event_as_received = _airflow.event_as_received
+timeout_request = _airflow.timeout_request
+run_dag_callbacks = _airflow.run_dag_callbacks
+fail_lost_task = _airflow.fail_lost_task
 talking_to_airflow = _airflow.talking_to_airflow
 connection_set_aside = _airflow.connection_set_aside
+
+
+def install() -> None:
+    _airflow.install()
+    patch(_airflow.Serializer, "serialize_dag", _serialize_dag)
+
+
+def serialize(dag: Any) -> str:
+    return json.dumps(_airflow.Serializer.to_dict(dag))
+
+
+def deserialize(serialized: str) -> Any:
+    dag = _airflow.Serializer.from_dict(json.loads(serialized))
+    dag._dagrig_serialized = serialized
+    return dag
+
+
+def _serialize_dag(serialize: Callable[..., Any], dag: Any) -> Any:
+    """`dag.test()` serializes its DAG, which here has been serialized already, in a worker."""
+    serialized = getattr(dag, "_dagrig_serialized", None)
+    return json.loads(serialized)["dag"] if serialized else serialize(dag)

@@ -1,20 +1,38 @@
-"""A DAG that takes Airflow through its common paths, so that a forked process finds them ready."""
+"""Takes Airflow through its common paths once, so that every worker that is forked later finds them ready."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from copy import copy
+import random
+from contextlib import closing, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from dagrig.runner import versions
+from dagrig.runner.deployment import Deployment
 from dagrig.runner.internals import find
+from dagrig.runner.runtime import Runtime
+from dagrig.runner.stubs import Stubs
+from dagrig.sandbox.clock.clock import Clock
+from dagrig.sandbox.sandbox import Sandbox
+from dagrig.services.pool import Pool
 
-_REMEMBER_PLUGINS = ("plugins_manager", "sdk.plugins_manager", "listeners.listener", "sdk.listener")
+
+def warm_up(runtime: Runtime, folder: Path) -> None:
+    """It has a clock and a sandbox of its own, so a test may be under way."""
+    if runtime.is_warm:
+        return
+    runtime.is_warm = True
+    clock, settings = Clock(), replace(runtime.home.settings, paths={}, hosts={})
+    pool = Pool(settings, clock)
+    sandbox = Sandbox(settings, folder, pool, clock, own=[runtime.home.folder.parent])
+    randomness = random.getstate()
+    # A cluster policy may refuse this DAG. That only leaves the first workers more to do.
+    with closing(sandbox), runtime.plugins.unseen(), suppress(Exception):
+        Deployment(runtime, clock, pool, sandbox, {}, lambda *_: None).run(_dag(), None, None, None, Stubs({}), True)
+    random.setstate(randomness)
 
 
-def warm_up_dag() -> Any:
+def _dag() -> Any:
     task = find("airflow.sdk:task", "airflow.decorators:task")
 
     def step(value: int) -> int:
@@ -23,29 +41,3 @@ def warm_up_dag() -> Any:
     with versions.DAG("dagrig_warm_up", start_date=datetime(2000, 1, 1, tzinfo=UTC), schedule=None) as dag:
         task(step)(task(step)(1))
     return dag
-
-
-@contextmanager
-def plugins_held_back(empty_folder: Path) -> Iterator[None]:
-    """Airflow loads plugins once in a process. Make it forget that it looked, so that each fork loads them afresh."""
-    modules = []
-    for name in _REMEMBER_PLUGINS:
-        with suppress(ImportError):
-            modules.append(import_module(f"airflow.{name}"))
-    before = [
-        {name: copy(value) for name, value in vars(module).items() if _is_state(name, value)} for module in modules
-    ]
-    settings = find("airflow.settings:")
-    folder, settings.PLUGINS_FOLDER = settings.PLUGINS_FOLDER, str(empty_folder)
-    try:
-        yield
-    finally:
-        settings.PLUGINS_FOLDER = folder
-        for module, state in zip(modules, before, strict=True):
-            vars(module).update(state)
-            for value in vars(module).values():
-                getattr(value, "cache_clear", lambda: None)()
-
-
-def _is_state(name: str, value: object) -> bool:
-    return not name.startswith("__") and isinstance(value, list | dict | set | None)

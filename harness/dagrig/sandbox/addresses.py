@@ -5,11 +5,16 @@ from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 from threading import RLock
 
+import psutil
+
 from dagrig.config import Binding, Settings, kind_of
 from dagrig.errors import DagrigError
-from dagrig.hooks.sockets import LOOPBACK
+from dagrig.hooks.native_files import FETCH_URLS
+from dagrig.hooks.native_sockets import UNHELD
+from dagrig.hooks.sockets import LOOPBACK, is_number, stand_in_for
 from dagrig.hooks.state import process
-from dagrig.sandbox.own_listeners import own_listeners
+from dagrig.sandbox.own_listeners import Place, listeners_of, own_listeners
+from dagrig.sandbox.programs.names import NETWORK_PROGRAMS
 from dagrig.sandbox.refusals import Refusals
 from dagrig.services.base import Service
 from dagrig.services.http import Http
@@ -21,6 +26,7 @@ _ALIAS = re.compile(r"[a-z0-9-]+\.dagrig\.localhost")
 _USUAL_PORTS = {"postgres": (5432,), "mongo": (27017,), "sftp": (22,), "http": (80, 443)}
 _THIS_MACHINE = ("localhost", LOOPBACK, "::1", "0.0.0.0", "::", "", f"::ffff:{LOOPBACK}")
 _ADDRESS = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.*-]+))(?::(\d{1,5}))?")
+_NOT_HOSTS = {name.lower().partition(".")[0] for name in (*NETWORK_PROGRAMS, *UNHELD, *FETCH_URLS)}
 
 
 class Addresses:
@@ -29,7 +35,10 @@ class Addresses:
     def __init__(self, settings: Settings, pool: Pool, web: Callable[[str], Http], refusals: Refusals) -> None:
         self.routes: dict[Address, Binding] = {}
         self.sites: dict[str, Http] = {}
-        self.allowed = [_split(entry, "[tool.dagrig] allow") for entry in settings.allow if entry[:1] not in "/$"]
+        allowed = [_split(entry, "[tool.dagrig] allow") for entry in settings.allow if entry[:1] not in "/$"]
+        self.allowed = [(host, port) for host, port in allowed if port or host not in _NOT_HOSTS]
+        self.granted: set[Address] = set()  # where DAG code has been told to connect
+        self.workers: set[psutil.Process] = set()  # with the processes that they have left behind
         self.lock = RLock()  # drivers dial from threads of their own, and the pool is not made for that
         self.pool, self._web, self._refusals = pool, web, refusals
         for address, binding in settings.hosts.items():
@@ -42,23 +51,43 @@ class Addresses:
             raise DagrigError(f'{where}: "{address}" cannot lead to {kind}. Name one of {", ".join(_USUAL_PORTS)}.')
         self.routes |= {(host, port): binding for port in ([port] if port else _USUAL_PORTS[kind])}
 
-    def alias(self, service: str, port: int) -> str:
-        """A host name for a connection's server, which leads there with the connection's port and without."""
-        host = f"{re.sub('[^a-z0-9]+', '-', service.lower())}.dagrig.localhost"
-        self.routes |= {(host, port): Binding(service) for port in (port, *_USUAL_PORTS[kind_of(service)])}
+    def alias(self, service: str, port: int, only_port: bool) -> str:
+        """A host name for a connection's server, which leads there on that port and, unless `only_port`, the usual."""
+        label = f"{service}-{port}" if only_port else service
+        host = f"{re.sub('[^a-z0-9]+', '-', label.lower())}.dagrig.localhost"
+        ports = [port] if only_port else [port, *_USUAL_PORTS[kind_of(service)]]
+        self.routes |= {(host, port): Binding(service) for port in ports}
         return host
 
-    def aliases_with_port(self, text: str) -> set[str]:
-        """The servers' host names that the text uses together with their real ports."""
-        return {
-            host
-            for (host, port), binding in list(self.routes.items())
-            if _ALIAS.fullmatch(host) and (kind := kind_of(binding.service or "")) != "http"
-            if host in text and port not in _USUAL_PORTS[kind] and re.search(rf"\b{port}\b", text)
-        }
+    def names(self) -> set[str]:
+        """The host names that the rig answers for."""
+        return {host for host, _ in [*self.routes, *self._served()] if host != "localhost" and not is_number(host)}
+
+    def name_of(self, host: str) -> str:
+        """The name, if `host` is the number that stands in for one."""
+        is_stand_in = host.startswith("239.")
+        return next((name for name in self.names() if stand_in_for(name) == host), host) if is_stand_in else host
+
+    def numbers_for_aliases(self, text: str, monitored: bool) -> dict[str, str]:
+        """What a program that cannot look up the servers' host names in this text can be given in their place."""
+        numbers = {}
+        for (host, port), binding in list(self.routes.items()):
+            if _ALIAS.fullmatch(host) and host in text and (kind := kind_of(binding.service or "")) != "http":
+                service = self.pool.used.get(binding.service or "")
+                if monitored:
+                    numbers[host] = stand_in_for(host)
+                elif service and port == service.address[1] not in _USUAL_PORTS[kind] and str(port) in text:
+                    numbers[host] = LOOPBACK
+        return numbers
 
     def resolve(self, host: str, port: int) -> Address:
         """Where a connection that is being opened now goes."""
+        address = self._destination(self.name_of(host), port)
+        if address != (host, port):
+            self.granted.add(address)
+        return address
+
+    def _destination(self, host: str, port: int) -> Address:
         name = canonical(host)
         with self.lock:
             server = self.admit(host, port)
@@ -80,7 +109,7 @@ class Addresses:
         server = self.server_at(name, port)
         if isinstance(server, Http) or (server and server.server.real):  # a mock has no socket
             return server
-        if server or not (self.is_allowed(name, port) or _is_own_listener(name, port)):
+        if server or not (self.is_allowed(name, port) or self.is_listener(name, port)):
             raise self._refusals.add("address", _joined(host, port))
         return None
 
@@ -111,6 +140,25 @@ class Addresses:
     def is_allowed(self, name: str, port: int | None) -> bool:
         return any(fnmatchcase(name, host) and (not port or only in (None, port)) for host, only in self.allowed)
 
+    def allows_names(self) -> bool:
+        """Whether any real host may be looked up."""
+        return any(host != "localhost" and not is_number(host) for host, _ in self.allowed)
+
+    def may_be_allowed(self, number: str, port: int) -> bool:
+        """A system call shows no name, so a host that is allowed by name opens its port on every other machine."""
+        name = canonical(number)
+        if (name, port) in self.routes or not is_number(number):
+            return False
+        by_name = [only for host, only in self.allowed if host != "localhost" and not is_number(host)]
+        return self.is_allowed(name, port) or (name != "localhost" and any(only in (None, port) for only in by_name))
+
+    def listeners(self) -> set[Place]:
+        return own_listeners() | listeners_of(list(self.workers))
+
+    def is_listener(self, host: str, port: int) -> bool:
+        places = (place for place in self.listeners() if isinstance(place, tuple))
+        return any((canonical(place[0]), place[1]) == (canonical(host), port) for place in places)
+
     def server_ports(self) -> set[int]:
         """The ports of the test's servers that are up."""
         with self.lock:
@@ -127,10 +175,6 @@ class Addresses:
 def canonical(host: str) -> str:
     host = host.lower().removesuffix(".")
     return "localhost" if host in _THIS_MACHINE else host
-
-
-def _is_own_listener(name: str, port: int) -> bool:
-    return any((canonical(own[0]), own[1]) == (name, port) for own in own_listeners() if isinstance(own, tuple))
 
 
 def _split(address: str, where: str) -> tuple[str, int | None]:

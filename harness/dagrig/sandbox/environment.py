@@ -38,6 +38,11 @@ class Environment:
         }
         self.own = _encoded({name: value for name, value in own.items() if name not in settings.env})
 
+    def keep_for_good(self, more: Mapping[str, str]) -> None:
+        """In a worker, whose threads are all inside."""
+        os.environ.__class__ = os.environb.__class__ = os._Environ
+        os.environ.update(more)
+
     @contextmanager
     def applied(self) -> Iterator[None]:
         """What DAG code sets lasts until the test ends, and only inside."""
@@ -50,7 +55,9 @@ class Environment:
             yield
         finally:
             self.own |= {
-                name: value for name, value in _LIVE.items() if value not in (given.get(name), former.get(name))
+                name: value
+                for name, value in _LIVE.items()
+                if value not in (given.get(name), former.get(name)) and not name.startswith(b"AIRFLOW_CTX_")
             }
             _become(former)
             os.environ.__class__ = os.environb.__class__ = os._Environ

@@ -9,7 +9,7 @@ from typing import Any
 from dagrig.config import Settings
 from dagrig.data.dataset import Dataset
 from dagrig.errors import DagrigError
-from dagrig.hooks.disk import PRIVATE, READ_ONLY, lies_in
+from dagrig.hooks.disk import PRIVATE, READ_ONLY, lies_in, parents
 from dagrig.hooks.state import placed
 from dagrig.sandbox import layout
 from dagrig.services.content import Content
@@ -26,7 +26,7 @@ class Files(Tree):
         super().__init__(root, timeline, settings.root)
         self.disk = layout.make_disk(settings, root, own, timeline.file_times.seeded)
         self.working_folder = layout.airflow_home(settings)
-        self._inputs = layout.configured(settings)
+        self._inputs = set(map(self.disk.absolute, layout.configured(settings)))
         self._code = {prefix: source for prefix, source in self.disk.origins.items() if prefix not in self._inputs}
 
     def _locate(self, path: Location) -> Path:
@@ -42,6 +42,12 @@ class Files(Tree):
     def read(self, path: Location) -> bytes:
         __tracebackhide__ = True
         return self.disk.written(super().read(path))
+
+    def listdir(self, path: Location = "/") -> list[str]:
+        __tracebackhide__ = True
+        whole = self._whole(path)
+        hidden = self.disk.mount_points if self.disk.is_private(whole) else ()
+        return [name for name in super().listdir(path) if os.path.join(whole, name) not in hidden]
 
     def mkdir(self, path: Location) -> None:
         self._claim(self._whole(path), self._whole(path))
@@ -67,7 +73,8 @@ class Files(Tree):
         for prefix in self._inputs:
             self.disk.copy_sources(prefix)
         for dataset in super().datasets():
-            if "/__pycache__/" not in dataset.name and not self._is_unchanged_code(dataset.name):
+            is_data = "/__pycache__/" not in dataset.name and self.disk.is_private(dataset.name)
+            if is_data and not self._is_unchanged_code(dataset.name):
                 yield replace(dataset, rows=self._as_written(dataset))
 
     def _as_written(self, dataset: Dataset) -> Callable[[], Iterator[Any]]:
@@ -78,6 +85,9 @@ class Files(Tree):
         originals = (source + path[len(prefix) :] for prefix, source in self._code.items() if lies_in(path, prefix))
         untouched = self.disk.seeded, self.timeline.file_times.virtual(self.disk.seeded)
         return any(map(os.path.exists, originals)) and os.lstat(self.disk.root + path).st_mtime_ns in untouched
+
+    def _folder_of(self, path: Location) -> str:
+        return next(folder for folder in (*parents(self._whole(path)), "/") if self._locate(folder).is_dir())
 
     def _whole(self, path: Location) -> str:
         text = os.fspath(path)

@@ -1,22 +1,30 @@
-"""The answers to the hooks' questions, whether they come from this process or from a child."""
+"""The answers to the hooks' questions, whether they come from this process or from another."""
 
 import os
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from threading import RLock
 from typing import TYPE_CHECKING, Any
 
 from dagrig.config import Settings
 from dagrig.hooks.disk import Disk, lies_in
-from dagrig.hooks.state import placed
-from dagrig.sandbox.addresses import Addresses
+from dagrig.hooks.questions import TICKET
+from dagrig.hooks.state import placed, process
+from dagrig.sandbox.addresses import Addresses, canonical
 from dagrig.sandbox.clock.clock import Clock
-from dagrig.sandbox.own_listeners import own_listeners
+from dagrig.sandbox.clock.sleepers import Sleepers
+from dagrig.sandbox.fence.fence import Fence
+from dagrig.sandbox.gateway import Gateway
 from dagrig.sandbox.refusals import Refusals
+from dagrig.services.base import Service
 from dagrig.services.tree import Tree
 
 if TYPE_CHECKING:
     from dagrig.sandbox.programs.children import Children
+
+_BOOT = str(Path(__file__).parent / "boot")
 
 
 class Guard:
@@ -27,7 +35,12 @@ class Guard:
     ) -> None:
         self.folder, self.disk, self.addresses, self.clock = folder, disk, addresses, clock
         self._allow, self._refusals = settings.allow, refusals
+        self._lock = RLock()
         self.file_time = clock.file_times.virtual
+        self.connection: Callable[[str], str | None] = lambda conn_id: None  # until the test has an Airflow
+        self.sleepers = Sleepers(clock)
+        self.sleep, self.clock_reading = self.sleepers.sleep, self.sleepers.clock_reading
+        self.fence = Fence(self)
 
     @placed(inside=False)
     def resolve(self, host: str, port: int | None) -> tuple[str, int]:
@@ -53,17 +66,48 @@ class Guard:
         if target not in self._allow:
             raise self._refusals.add(kind, target)
 
+    def layout(self, pid: int) -> dict[str, Any]:
+        return self.disk.layout() | {"mounted": self.fence.mounts.holds(pid)}
+
+    def copy_sources(self, whole: str = "", below: bool = True) -> dict[str, Any]:
+        """Make the copies that a write needs. Returns the new layout."""
+        if self.disk.uncopied(whole, below):
+            self.disk.copy_sources(whole, below)
+            self.fence.update()
+        return self.disk.layout()
+
     @placed(inside=False)
-    def launch(self, argv: list[str], env: dict[str, str], cwd: str) -> dict[str, Any]:
-        return self._children.launch(argv, env, cwd)
+    def launch(self, argv: list[str], env: dict[str, str], cwd: str, pid: int) -> dict[str, Any]:
+        with self._lock:
+            return self._children.launch(argv, env, cwd, pid)
+
+    @placed(inside=False)
+    def program(self, *call: Any) -> tuple[list[str], dict[str, str]]:
+        """What a stand-in is to become."""
+        return self._children.stand_ins.program(*call)
 
     @placed(inside=False)
     def ticket(self) -> dict[str, str]:
-        return self._children.ticket()
+        self.copy_sources()  # processes that run side by side must agree on where each file lies
+        process.wrote = True
+        return self.python_variables(os.environ.get("PYTHONPATH", ""))
 
-    def awaited(self, pid: int, command: Any, timeout: float | None) -> AbstractContextManager[None]:
-        children = vars(self).get("_children")  # a child may be waited for after its test
-        return children.sleepers.awaited(pid, command, timeout) if children else nullcontext()
+    def python_variables(self, python_path: str) -> dict[str, str]:
+        """The variables that make a Python start inside the sandbox."""
+        with self._lock:
+            folders = dict.fromkeys(filter(None, [_BOOT, *python_path.split(os.pathsep)]))
+            return {TICKET: self.gateway.ticket, "PYTHONPATH": os.pathsep.join(folders)}
+
+    @placed(inside=False)
+    def mock_at(self, host: str, port: int) -> str | None:
+        """The name of the service at that address, if it is a mock."""
+        service = self.addresses.server_at(canonical(host), port)
+        return service.name if isinstance(service, Service) and not service.server.real else None
+
+    @placed(inside=False)
+    def outlook(self, host: str, port: int) -> tuple[int, float]:
+        service = self.addresses.server_at(canonical(host), port)
+        return service.faults.outlook() if isinstance(service, Service) else (0, 0)
 
     @placed(inside=False)
     def show_sftp_times(self, path: str, entries: bool) -> None:
@@ -73,20 +117,28 @@ class Guard:
                     file = service.locate(path)  # which dates it
                     self.clock.file_times.show(file.iterdir() if entries else ())
 
+    @cached_property
+    def gateway(self) -> Gateway:
+        return Gateway(self)
+
     def close(self) -> None:
         if children := vars(self).pop("_children", None):
             children.close()
+        self.sleepers.close()
+        if gateway := vars(self).pop("gateway", None):
+            gateway.close()
+        self.fence.mounts.close()
 
     def _socket(self, path: str) -> str:
         """A Unix socket's real path. One on the private disk is the tasks' own, as multiprocessing's are."""
         real = self.disk.readable(path) if path.startswith("/") else path
         allowed = [self.disk.root, *(entry for entry in self._allow if entry.startswith("/"))]
-        if path in own_listeners():
-            return path
         if path[0] == "/" and os.path.exists(real):
             final = os.path.realpath(real)
             if any(lies_in(final, os.path.realpath(folder)) for folder in allowed):
                 return real
+        if path in self.addresses.listeners():
+            return path
         raise self._refusals.add("socket", self.disk.written(path).replace("\0", "@"))
 
     @cached_property

@@ -25,7 +25,7 @@ def airflow_home(settings: Settings) -> str:
 
 
 def home_variables(root: str) -> dict[str, str]:
-    """Real paths, because these are often handed to C libraries."""
+    """Where they really lie, because these are often handed to C libraries."""
     return {"HOME": root + HOME, "TMPDIR": f"{root}/tmp"}
 
 
@@ -47,16 +47,22 @@ def make_disk(settings: Settings, root: Path, own: Iterable[Path], seeded: int) 
         private |= {project: ""} | {
             str(entry): str(entry) for entry in settings.root.iterdir() if entry.name not in NOT_COPIED
         }
-    private |= configured(settings)
+    paths = configured(settings)
+    # DAG code reaches these folders through its own __file__ too.
+    aliases = _aliases({f"{airflow_home(settings)}/{name}": str(folder) for name, folder in code.items()} | paths)
+    aliases = {source: prefix for source, prefix in aliases.items() if (private | paths).get(prefix) == source}
+    aliases = {source: prefix for source, prefix in aliases.items() if not lies_in(source, prefix)}
+    private |= {_unaliased(prefix, aliases): source for prefix, source in paths.items()}
 
-    kept = dict.fromkeys({project, str(settings.dags), *_installation()} - private.keys(), READ_ONLY)
-    prefixes = dict.fromkeys([*credentials(), *private], PRIVATE) | kept
+    kept = {path for path in (project, str(settings.dags), *_installation()) if _unaliased(path, aliases) == path}
+    prefixes = dict.fromkeys(kept, READ_ONLY) | dict.fromkeys([*credentials(), *private, *aliases], PRIVATE)
     prefixes |= dict.fromkeys(_python(), READ_ONLY)
     allowed = [entry for entry in settings.allow if entry.startswith("/")]
     prefixes |= dict.fromkeys(_spellings([root, *own, *allowed]), WRITABLE)
     private = {prefix: source for prefix, source in private.items() if prefixes[prefix] == PRIVATE}
 
-    disk = Disk(str(root), prefixes, {prefix: source for prefix, source in private.items() if source}, seeded)
+    aliases = {source: prefix for source, prefix in aliases.items() if prefixes[source] == prefixes[prefix] == PRIVATE}
+    disk = Disk(str(root), prefixes, {prefix: source for prefix, source in private.items() if source}, aliases, seeded)
     for prefix, source in sorted(private.items()):
         if outer := next((outer for outer in disk.sources if prefix != outer and lies_in(prefix, outer)), None):
             disk.copy_sources(outer)  # or the inner one would be missing from its listing
@@ -81,6 +87,20 @@ def configured(settings: Settings) -> dict[str, str]:
             )
         paths[prefix] = source and str((settings.root / source).resolve())
     return paths
+
+
+def _aliases(sources: dict[str, str]) -> dict[str, str]:
+    """For each folder of the project, the first other path that is a copy of it."""
+    aliases: dict[str, str] = {}
+    for prefix, source in sources.items():
+        if source and not lies_in(prefix, source):
+            aliases.setdefault(source, prefix)
+    return aliases
+
+
+def _unaliased(path: str, aliases: dict[str, str]) -> str:
+    alias = max((alias for alias in aliases if lies_in(path, alias)), key=len, default=None)
+    return aliases[alias] + path[len(alias) :] if alias else path
 
 
 @cache

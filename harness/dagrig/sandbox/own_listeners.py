@@ -1,13 +1,36 @@
-"""What the test's own process listens on: DAG code may reach that."""
+"""What the test's own process, and the workers and programs of its DAGs, listen on: DAG code may reach that."""
 
 import os
 import socket
 import stat
+from collections.abc import Iterable
 from contextlib import suppress
 
+import psutil
 
-def own_listeners() -> set[tuple[str, int] | str]:
-    """Addresses, and the paths of Unix sockets."""
+Place = tuple[str, int] | str  # an address, or the path of a Unix socket
+
+
+def listeners_of(workers: Iterable[psutil.Process]) -> set[Place]:
+    """Those of these processes, and of all that they have started."""
+    found: set[Place] = set()
+    for worker in workers:
+        with suppress(psutil.Error):
+            for member in worker, *worker.children(recursive=True):
+                with suppress(psutil.Error):
+                    places = [link.laddr for link in member.net_connections("all") if link.laddr and not link.raddr]
+                    found |= {_as_python_names(place) for place in places}
+    return found
+
+
+def _as_python_names(place: Place) -> Place:
+    if isinstance(place, str):
+        return f"\0{place[1:]}" if place.startswith("@") else place
+    return place[0], place[1]
+
+
+def own_listeners() -> set[Place]:
+    """Those of this process."""
     found = set()
     for descriptor in map(int, os.listdir("/dev/fd")):
         with suppress(OSError):
@@ -16,7 +39,7 @@ def own_listeners() -> set[tuple[str, int] | str]:
     return found
 
 
-def _listening(descriptor: int) -> tuple[str, int] | str | None:
+def _listening(descriptor: int) -> Place | None:
     """A socket that is bound and has no peer: macOS does not tell whether one listens."""
     blocking = os.get_blocking(descriptor)
     sock = socket.socket(fileno=descriptor)

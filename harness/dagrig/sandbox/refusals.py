@@ -10,7 +10,7 @@ from dagrig.errors import DagrigError
 from dagrig.hooks.state import lingering, process
 from dagrig.sandbox.layout import SYSTEM_FOLDERS
 
-Kind = Literal["address", "url", "socket", "path", "program", "library"]
+Kind = Literal["address", "url", "socket", "path", "unmounted", "program", "library"]
 
 _USUAL_SERVICES = {"5432": "postgres", "27017": "mongo", "22": "sftp", "80": "http", "443": "http"}
 _MAIL_PORTS = ("25", "465", "587")
@@ -24,6 +24,7 @@ class Refusal:
     kind: Kind
     target: str
     task: str | None = None
+    file: str | None = None  # that was being imported
     project: Path | None = field(default=None, repr=False, compare=False)
 
     @property
@@ -33,6 +34,7 @@ class Refusal:
 
     def __str__(self) -> str:
         who = f"Task {self.task!r}" if self.task else "DAG code"
+        who = f"{self.file}, when it was imported," if self.file else who
         target, quoted = self.target, _quoted(self.target)
         allow = f"add to [tool.dagrig]:  allow = [{quoted}]"
         match self.kind:
@@ -47,6 +49,12 @@ class Refusal:
                 return (
                     f"{who} tried to write to {target}, which is not the test's.\n"
                     f"  To give each test its own, add to [tool.dagrig.paths]:  {self._path_line()}"
+                )
+            case "unmounted":
+                return (
+                    f"{who} tried to write to the real {target}, from C code or a program that works its paths out.\n"
+                    "  This machine allows no mount namespace, so dagrig cannot lead that to the test's own folder.\n"
+                    f"  {self._stub()}\n  To allow namespaces, see: dagrig doctor"
                 )
         return (
             f"{who} used the {self.kind} {target}, whose connections dagrig cannot steer.\n"
@@ -93,12 +101,13 @@ class Refusals:
 
     def __init__(self, project: Path) -> None:
         self.task: str | None = None
+        self.file: str | None = None
         self._project = project
         self._pending: dict[Refusal, None] = {}
 
     def add(self, kind: Kind, target: str) -> PermissionError:
         """Note a refusal; the caller raises the result. What earlier DAG code left running is no fault of this run."""
-        refusal = Refusal(kind, target, self.task, self._project)
+        refusal = Refusal(kind, target, self.task, self.file, self._project)
         if process.visit and not lingering():
             self._pending[refusal] = None
         return PermissionError(errno.EACCES, f"dagrig: {refusal}")

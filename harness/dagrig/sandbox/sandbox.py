@@ -1,6 +1,7 @@
 """What one test's DAG code sees of the machine: its own disk, addresses and environment."""
 
 import os
+import socket
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -10,18 +11,23 @@ from threading import current_thread, main_thread
 from types import ModuleType
 from typing import Any
 
+import psutil
+
 from dagrig.backends.server import SshServer
 from dagrig.config import Binding, Settings, kind_of
 from dagrig.errors import DagrigError, needs_extra
-from dagrig.hooks.disk import READ_ONLY
+from dagrig.hooks.child import join
+from dagrig.hooks.disk import READ_ONLY, WRITABLE
 from dagrig.hooks.install import install
+from dagrig.hooks.questions import TICKET
 from dagrig.hooks.sockets import forget_names
 from dagrig.hooks.state import here, placed, process
-from dagrig.sandbox.addresses import Addresses, canonical
+from dagrig.sandbox.addresses import Addresses
 from dagrig.sandbox.clock.clock import Clock
 from dagrig.sandbox.environment import Environment
 from dagrig.sandbox.files import Files
 from dagrig.sandbox.guard import Guard
+from dagrig.sandbox.layout import home_variables
 from dagrig.sandbox.refusals import Refusal, Refusals, Refused
 from dagrig.services.base import Service
 from dagrig.services.http import Http
@@ -39,19 +45,20 @@ class Sandbox:
     ) -> None:
         install()
         self._folder, self._settings, self._pool = folder.resolve(), settings, pool
+        self.project = settings.root
         self._folder.mkdir(parents=True, exist_ok=True)
         self._file_times = clock.file_times
         self._file_times.begin_test(self._folder / "stamp")
         self._refusals = Refusals(settings.root)
         self._addresses = Addresses(settings, pool, self._site, self._refusals)
         self.files = Files(self._folder / "disk", clock, settings, [self._folder, *filter(None, own)])
-        self._guard = Guard(settings, self._folder, self.files.disk, self._addresses, self._refusals, clock)
+        self.guard = Guard(settings, self._folder, self.files.disk, self._addresses, self._refusals, clock)
         self._environment = Environment(settings, self.files.disk.root)
         self._other_folder = ""  # the working folder of the side that the main thread is not on
         if settings.mongo_mock:
             with needs_extra("mongo"):
-                from dagrig.services.mongo_mock import MockMongo
-            MockMongo.intercept(self._server_at)
+                from dagrig.services.mongo_mock import intercept
+            intercept()
 
     @property
     def http(self) -> Http:
@@ -79,8 +86,9 @@ class Sandbox:
             service = self.service(binding.service)
             fields = service.connection(**binding.fields)
             if not isinstance(service, Files) and "host" not in binding.fields:
-                fields["host"] = self._addresses.alias(binding.service, service.address[1])
+                fields["host"] = self._addresses.alias(binding.service, int(fields["port"]), "port" in binding.fields)
             self._show_keys()
+            self.guard.fence.update()
             return fields
 
     def route(self, address: str, binding: Binding) -> None:
@@ -94,6 +102,46 @@ class Sandbox:
     @task.setter
     def task(self, name: str | None) -> None:
         self._refusals.task = name
+
+    def show(self, folder: Path, writable: bool = False) -> None:
+        """Let DAG code see a real folder, even one that lies under a private prefix such as /tmp."""
+        disk = self.files.disk
+        for path in {str(folder), os.path.realpath(folder)}:
+            if disk.kind(path) != WRITABLE and (writable or disk.is_private(path)):
+                disk.add(path, WRITABLE if writable else READ_ONLY)
+        self.guard.fence.update()
+
+    def importing(self, file: str | None) -> None:
+        """Name the file whose top-level code runs now, for messages."""
+        self._refusals.file = file
+
+    def prepare_worker(self) -> None:
+        """Call inside, before the fork."""
+        with placed(inside=False):  # an earlier task may have removed it
+            os.makedirs(self.files.disk.root + self.files.working_folder, exist_ok=True)
+        self.guard.fence.prepare()
+        self._worker_variables = self.guard.python_variables(os.environ.get("PYTHONPATH", ""))
+
+    def enclose_worker(self, line: socket.socket) -> None:
+        """In the fork, which stays inside for good. `line` leads to the test's process."""
+        disk, folder = self.files.disk, self.files.working_folder
+        with placed(inside=False):
+            is_mounted = self.guard.fence.enclose(line)
+            root = "" if is_mounted else disk.root
+            os.chdir(root + folder)
+        join(self._worker_variables[TICKET], disk.layout() | {"mounted": is_mounted})
+        homes = {name: path for name, path in home_variables(root).items() if name not in self._settings.env}
+        self._environment.keep_for_good(self._worker_variables | homes)
+
+    def watch_worker(self, worker: psutil.Process, line: socket.socket) -> None:
+        """In the test's process, after the fork."""
+        self._addresses.workers.add(worker)
+        self.guard.fence.watch(line)
+
+    def worker_ended(self, worker: psutil.Process, left_behind: Iterable[psutil.Process]) -> None:
+        """The processes that it left behind may go on until the test ends."""
+        self._addresses.workers.discard(worker)
+        self._addresses.workers.update(left_behind)
 
     @contextmanager
     def inside(self) -> Iterator[None]:
@@ -116,12 +164,14 @@ class Sandbox:
 
     def checkpoint(self) -> Callable[[], None]:
         """What restores the files, URLs, routes and environment, any number of times. Servers are not included."""
+        self.guard.fence.mounts.close()
         routes, sites = dict(self._addresses.routes), dict(self._addresses.sites)
         variables = dict(self._environment.own)
         restores = [self.files.checkpoint(), self._file_times.checkpoint()]
         restores += [site.checkpoint() for site in sites.values()]
 
         def restore() -> None:
+            self.guard.fence.mounts.close()
             self._addresses.routes, self._environment.own = dict(routes), dict(variables)
             for name in self._addresses.sites.keys() - sites.keys():
                 self._addresses.sites[name].reset()
@@ -132,7 +182,10 @@ class Sandbox:
         return restore
 
     def close(self) -> None:
-        self._guard.close()
+        for leftover in self._addresses.workers:
+            with suppress(psutil.Error):
+                leftover.kill()
+        self.guard.close()
         for site in self._addresses.sites.values():
             site.close()
         self._forget_private_modules()
@@ -145,7 +198,7 @@ class Sandbox:
         Path(self._other_folder).mkdir(parents=True, exist_ok=True)  # an earlier run may have removed it
         self._show_keys()
         with self._environment.applied():
-            process.guard, process.visit = self._guard, object()
+            process.guard, process.visit = self.guard, object()
             try:
                 yield
             finally:
@@ -173,16 +226,10 @@ class Sandbox:
             os.chdir(target)
 
     def _show_keys(self) -> None:
-        """A connection's key file lies in its server's folder, under /tmp."""
+        """A connection's key file lies in its server's folder, which may be under /tmp."""
         for service in list(self._pool.used.values()):
             if isinstance(service.server, SshServer):
-                self.files.disk.add(str(service.server.keys), READ_ONLY)
-
-    def _server_at(self, host: str, port: int) -> object:
-        if not here.inside:
-            return None
-        with self.outside():
-            return self._addresses.server_at(canonical(host), port)
+                self.show(service.server.keys)
 
     def _site(self, name: str) -> Http:
         sites = self._addresses.sites

@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -61,13 +61,6 @@ class Service(ABC):
     def before_run(self, start: datetime) -> None:  # noqa: B027 - most kinds have nothing to do
         """A run is about to start, at this virtual time."""
 
-    def clients(self) -> list[int]:
-        """The sessions that are open and could hold a lock."""
-        return []
-
-    def after_task(self, spared: Iterable[int] = ()) -> None:  # noqa: B027
-        """Let go of the locks that a task left behind, as its process's exit would."""
-
     def after_run(self) -> None:
         """End outages, and drop what the DAG left open, as its process's exit would."""
         self.faults.after_run()
@@ -86,8 +79,8 @@ class Service(ABC):
         """From any thread: the clients that wait for a lock."""
         return []
 
-    def blocked(self) -> str:
-        """From a watchdog thread: cancel the running statements, and describe the locks that held them."""
+    def blocked(self, spared: Collection[int] = ()) -> str:
+        """From any thread: describe the locks that hold clients up, and cancel all statements but the `spared`'s."""
         return ""
 
     def close(self) -> None:

@@ -37,6 +37,7 @@ class Faults:
         self._faults: list[Fault] = []
         self._outages: dict[Fault, float] = {}  # those under way, with their ends on the run's clock
         self._cuts: dict[Fault, int] = {}  # those still to come
+        self._begun = 0
         self._lock = Lock()
 
     def door(self) -> Address | None:
@@ -62,6 +63,11 @@ class Faults:
             raise DagrigError(f"after_bytes is a whole number of bytes, zero or more, not {after_bytes!r}.")
         self.relayed = True
         self._cuts[self.add(f"cut after {after_bytes:,} bytes")] = after_bytes
+
+    def outlook(self) -> tuple[int, float]:
+        """A driver wants the server now: how many outages have begun, and the seconds until the last has ended."""
+        is_down = self._meet_outages()
+        return self._begun, max(1e-3, max(self._outages.values(), default=0) - time.time()) if is_down else 0
 
     def unfired(self) -> list[str]:
         return [fault.label for fault in self._faults if not fault.fired]
@@ -101,6 +107,7 @@ class Faults:
             return self._cuts.pop(fault)
 
     def _begin(self, fault: Fault, lasting: timedelta) -> None:
+        self._begun += 1
         self._outages[fault] = time.time() + lasting.total_seconds()
         self._timeline.note("fault", fault.label, lasting)
         self._timeline.after(lasting, lambda: self._outages.pop(fault, None), kind="fault")

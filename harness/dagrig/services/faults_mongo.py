@@ -9,14 +9,14 @@ import re
 import socket
 import threading
 import time
-from contextlib import suppress
 from typing import Any
-from weakref import WeakKeyDictionary, WeakSet
+from weakref import WeakKeyDictionary
 
 from pymongo import MongoClient, common
 
 from dagrig.backends.mongo_wire import read_message, sign_in
 from dagrig.backends.server import Address, Server
+from dagrig.hooks.state import here, process
 from dagrig.services.faults import Fault, Faults
 from dagrig.services.timeline import Timeline
 
@@ -24,16 +24,15 @@ _HEARTBEAT = re.compile(rb"(?is).{20,48}\x10(hello|ismaster)\0")
 _Topology: Any = inspect.getmodule(MongoClient).Topology  # type: ignore[union-attr]  # its module has moved
 _select_servers = _Topology.select_servers
 _heartbeat_interval = common.MIN_HEARTBEAT_INTERVAL
-_dialled = threading.local()
 _watching: set["MongoFaults"] = set()
-_leads_to: WeakKeyDictionary[Any, "MongoFaults | None"] = WeakKeyDictionary()
+_outages_seen: WeakKeyDictionary[Any, int] = WeakKeyDictionary()  # by each of pymongo's clients
 
 
 class MongoFaults(Faults):
     def __init__(self, name: str, server: Server, timeline: Timeline) -> None:
         super().__init__(name, server.address, timeline)
         self._server = server
-        self._topologies: WeakSet[Any] = WeakSet()
+        self._has_pymongo = False
 
     def door(self) -> Address:
         """An address at which a client needs no login, as on the open servers that such DAGs were written for."""
@@ -47,20 +46,19 @@ class MongoFaults(Faults):
 
     def reset(self) -> None:
         super().reset()
-        self._topologies.clear()
+        self._has_pymongo = False
         _watching.discard(self)
         if not _watching:
-            _leads_to.clear()
             _Topology.select_servers = _select_servers
             common.MIN_HEARTBEAT_INTERVAL = _heartbeat_interval
 
-    def dial(self, address: Address) -> Address:
-        _dialled.faults = self
-        return super().dial(address)
+    def outlook(self) -> tuple[int, float]:
+        self._has_pymongo = True
+        return super().outlook()
 
     def refuses(self) -> bool:
-        # The monitors of a client in this process knock whether or not a task wants anything.
-        return bool(self._outages) if self._topologies else super().refuses()
+        # pymongo's monitors knock whether or not a task wants anything.
+        return bool(self._outages) if self._has_pymongo else super().refuses()
 
     def is_small_talk(self, sent: bytes) -> bool:
         return bool(_HEARTBEAT.match(sent))
@@ -72,45 +70,36 @@ class MongoFaults(Faults):
         return hello
 
     def _break_links(self, fault: Fault) -> None:
-        """Virtual time may leap over the whole outage, so the monitors get a real moment in which to notice it."""
         self.relay.drop_all()
-        deadline = time.monotonic() + 2
-        for topology in list(self._topologies):
-            while topology.description.has_known_servers and time.monotonic() < deadline:
-                topology.request_check_all(0.005)
-
-    def _outlast(self, patience: float) -> float:
-        """Wait for the outages to end. Returns what is left of `patience`."""
-        while patience > 0 and self._meet_outages():
-            left = max(self._outages.values(), default=0) - time.time()
-            if threading.current_thread() is not threading.main_thread():  # where time is real
-                return 0 if left > patience else patience
-            wait = min(patience, max(left, 0) + 0.01)
-            self._timeline.sleep(wait)
-            patience -= wait
-        return max(patience, 5) if not self._meet_outages() else 0
 
 
 def _select_in_virtual_time(topology: Any, *args: Any, **kwargs: Any) -> Any:
-    if topology not in _leads_to:
-        _leads_to[topology] = _find_faults(topology)
-    faults = _leads_to[topology]
-    if not (faults and faults._outages):
+    """In the process that has the client: wait for an outage to end, for as long as pymongo would."""
+    addresses = list(topology.description.server_descriptions()) if here.inside else []
+    if not addresses or addresses[0][1] is None:
+        return _select_servers(topology, *args, **kwargs)
+    begun, left = process.guard.outlook(*addresses[0])
+    if _outages_seen.setdefault(topology, begun) != begun:  # the clock may have leapt over it, unseen by the monitors
+        _outages_seen[topology] = begun
+        for server in list(topology._servers.values()):
+            server.reset()
+    if not left:
         return _select_servers(topology, *args, **kwargs)
     call = inspect.signature(_select_servers).bind(topology, *args, **kwargs)
     patience = call.arguments.get("server_selection_timeout")
-    left = faults._outlast(topology.get_server_selection_timeout() if patience is None else patience)
-    call.arguments["server_selection_timeout"] = left or 0.05  # long enough for the error to name the refusal
+    patience = topology.get_server_selection_timeout() if patience is None else patience
+    _let_monitors_notice(topology)
+    while left and patience > 0 and process.waits and threading.current_thread() is threading.main_thread():
+        wait = min(patience, left + 0.01)
+        process.waits.sleep(wait)
+        patience -= wait
+        _outages_seen[topology], left = process.guard.outlook(*addresses[0])
+    # The shortest is long enough for the error to name the refusal. In a thread, what is left is real time.
+    call.arguments["server_selection_timeout"] = 0.05 if left > max(patience, 0) else max(patience, 5)
     return _select_servers(*call.args, **call.kwargs)
 
 
-def _find_faults(topology: Any) -> MongoFaults | None:
-    """Whose server a DAG's client talks to. Its address may be routed, so the way to find out is to dial it."""
-    _dialled.faults = None
-    for address in topology.description.server_descriptions():
-        with suppress(OSError, TypeError):
-            socket.create_connection(address, timeout=5).close()
-    faults: MongoFaults | None = _dialled.faults
-    if faults:
-        faults._topologies.add(topology)
-    return faults
+def _let_monitors_notice(topology: Any) -> None:
+    deadline = time.monotonic() + 2
+    while topology.description.has_known_servers and time.monotonic() < deadline:
+        topology.request_check_all(0.005)

@@ -22,6 +22,3 @@ class Timeline(Protocol):
 
     def paused(self) -> AbstractContextManager[None]:
         """Around slow work that production would not wait for."""
-
-    def sleep(self, seconds: float) -> None:
-        """Make the calling task wait in virtual time."""

@@ -116,15 +116,19 @@ class Tree:
         except (FileExistsError, NotADirectoryError):
             raise DagrigError(f"Cannot make {path}: a file stands where it needs a folder.") from None
 
+    def _folder_of(self, path: Location) -> str:
+        """The nearest folder above the path that is there."""
+        nearest = next(folder for folder in self._locate(path).parents if folder.is_dir())
+        return str(PurePath("/", os.path.relpath(nearest, self.root)))
+
     def _existing(self, path: Location) -> Path:
         __tracebackhide__ = True
         found = self._locate(path)
         if found.exists():
             return found
-        nearest = next(folder for folder in found.parents if folder.is_dir())
-        names = sorted(entry.name for entry in nearest.iterdir())
+        shown = self._folder_of(path)
+        names = self.listdir(shown)
         held = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "") or "nothing"
-        shown = PurePath("/", os.path.relpath(nearest, self.root))
         raise FileNotFoundError(f"There is no {path}. {shown} holds {held}.")
 
 

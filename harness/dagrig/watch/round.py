@@ -35,6 +35,7 @@ class _Round:
     def __init__(self, session: Session, order: Order, outcome: Outcome, supervisor: Connection) -> None:
         self._session, self._order, self._outcome, self._supervisor = session, order, outcome, supervisor
         self._tracer = Tracer(session.settings.root, outcome)
+        session.mirrors.append(self._tracer)
         self._files: set[Path] = set()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

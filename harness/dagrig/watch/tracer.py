@@ -12,6 +12,9 @@ from typing import Any
 
 import dagrig
 from dagrig.cache import cache_folder
+from dagrig.hooks.state import here
+from dagrig.runner.workers.line import ForkLine
+from dagrig.runner.workers.mirrors import Mirror
 from dagrig.tracebacks import is_library
 from dagrig.watch.messages import ANY_FILE, EVERY_TEST, Outcome, User
 
@@ -23,7 +26,7 @@ _SCRATCH = ("/dagrig-", "/pytest-of-", "/.pytest_cache/", "/.hypothesis/", "/__p
 _STARTS_A_PROGRAM = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "os.forkpty"}
 
 
-class Tracer:
+class Tracer(Mirror):
     def __init__(self, root: Path, outcome: Outcome) -> None:
         self.user: User = EVERY_TEST  # the test that is running, or the file that is being collected
         self._root = f"{root}/"
@@ -39,6 +42,17 @@ class Tracer:
         finally:
             self.user = outer
 
+    def enter(self, line: ForkLine) -> None:
+        self._outcome = Outcome()
+
+    def leave(self, line: ForkLine) -> None:
+        line.tell(self.add, self._outcome.written, dict(self._outcome.users))
+
+    def add(self, written: set[Path], users: dict[Path, set[User]]) -> None:
+        self._outcome.written |= written
+        for file, more in users.items():
+            self._outcome.users[file] |= more
+
     def _hear(self, event: str, args: tuple[Any, ...]) -> None:
         if event == "open" and (file := self._input(args[0])):
             if args[2] & (os.O_WRONLY | os.O_RDWR):
@@ -51,7 +65,8 @@ class Tracer:
             self._executed(file)
         elif event in _STARTS_A_PROGRAM and not threading.current_thread().name.startswith("dagrig-"):
             caller = self._caller()
-            if self._input(caller) or (self.user != EVERY_TEST and not caller.startswith(_IMPORTER)):
+            is_ours = caller.startswith(_RUNNER) and not here.inside  # such as a worker, which is traced itself
+            if self._input(caller) or (self.user != EVERY_TEST and not caller.startswith(_IMPORTER) and not is_ours):
                 self._note(ANY_FILE, caller)
 
     def _read(self, file: Path) -> None:

@@ -28,7 +28,7 @@ from sqlalchemy.ext.asyncio import AsyncSession
 from starlette.routing import compile_path
 
 from dagrig.runner.internals import Unsupported, find, patch
-from dagrig.runner.isolation import session_set_aside
+from dagrig.runner.sessions import session_set_aside
 from dagrig.sandbox.clock.functions import off_the_clock
 
 _SIGN_IN = {"require_auth", "_jwt_bearer", "JWTBearer", "JWTReissuer"}

@@ -8,13 +8,14 @@ from airflow.dag_processing.bundles.manager import DagBundlesManager
 from airflow.sdk.api.client import TaskInstanceOperations
 from airflow.sdk.execution_time import task_runner
 
+from dagrig.hooks.state import here
 from dagrig.runner.internals import patch
 from dagrig.runner.scheduler import is_scheduling
 from dagrig.runner.versions import SchedulersDag
 
 
 def install() -> None:
-    patch(TaskInstanceOperations, "set_rtif", lambda original, *args, **kwargs: None)  # the rendered fields' page
+    patch(TaskInstanceOperations, "set_rtif", _unless_in_a_run)  # the rendered fields' page
     if hasattr(task_runner, "TypeAdapter"):  # it builds the same validator again for every field
         task_runner.TypeAdapter = cache(task_runner.TypeAdapter)
     # dag.test() parses its bundle again, which is empty: the DAG is in the database already.
@@ -22,6 +23,10 @@ def install() -> None:
     patch(DagBundlesManager, "get_all_dag_bundles", _unless_in_dag_test)
     # It also clears an earlier run of the date, which it goes on to delete.
     patch(SchedulersDag, "clear_dags", _unless_in_dag_test)
+
+
+def _unless_in_a_run(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    return None if here.inside else original(*args, **kwargs)
 
 
 def _unless_in_dag_test(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

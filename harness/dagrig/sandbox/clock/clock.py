@@ -9,7 +9,7 @@ import heapq
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from itertools import count
@@ -20,6 +20,7 @@ from greenlet import greenlet
 from dagrig.results import Event
 from dagrig.sandbox.clock import functions
 from dagrig.sandbox.clock.fiber import Deadline, Fiber, Stopped
+from dagrig.sandbox.clock.shared import SharedNumber
 from dagrig.sandbox.clock.watchdog import Watchdog
 from dagrig.services.file_times import FileTimes
 
@@ -45,14 +46,14 @@ class Clock:
     def __init__(self) -> None:
         self.fiber: Fiber | None = None  # whose turn it is
         self.events: list[Event] = []
-        self.skipped = 0.0
+        self._skipped = SharedNumber()
         self.file_times = FileTimes()
-        self.awaited: set[int] = set()  # the children that tasks are blocked on: a task sleeps then only if they do
         self._traveller: time_machine.Traveller | None = None
         self._fibers: list[Fiber] = []
         self._actions: list[_Action] = []
         self._order = count()
         self._start = self._logical = 0.0
+        self._shifted = 0.0  # as `skipped`, but a fork keeps the figure that fits its own traveller
 
     def now(self) -> datetime:
         return datetime.now(UTC)
@@ -60,6 +61,17 @@ class Clock:
     @property
     def is_running(self) -> bool:
         return self._traveller is not None
+
+    @property
+    def skipped(self) -> float:
+        """The seconds that this run has jumped."""
+        return self._skipped.value
+
+    def follow_in_fork(self) -> None:
+        """In a worker: go on seeing the jumps that the test's process makes."""
+        if traveller := self._traveller:
+            time_ns, skipped = traveller.time_ns, self._shifted
+            traveller.time_ns = lambda: time_ns() + round((self.skipped - skipped) * 1e9)  # type: ignore[method-assign]
 
     @property
     def elapsed(self) -> timedelta:
@@ -99,7 +111,8 @@ class Clock:
         around_action: Callable[[], AbstractContextManager[object]] = nullcontext,
     ) -> None:
         """Start at `start`, call `begin` to spawn the first fiber, and take turns until every fiber has ended."""
-        self._start, self._logical, self.skipped, self.events = start.timestamp(), 0.0, 0.0, []
+        self._start, self._logical, self.events = start.timestamp(), 0.0, []
+        self._skipped.value = self._shifted = 0.0
         self._watchdog, self._hub = watchdog, greenlet.getcurrent()
         with time_machine.travel(self._start) as self._traveller, functions.follow(self), watchdog.on_duty(self):
             try:
@@ -126,15 +139,14 @@ class Clock:
         if fiber.due > self._logical:
             fiber.due, fiber.wake, fiber.order = self._logical, self._seconds, next(self._order)
 
-    def sleep(self, seconds: float) -> None:
-        """Let `seconds` pass for the calling fiber. Anywhere else, as in a thread, they really pass."""
+    def sleep(self, seconds: float, spent: float = 0) -> None:
+        """Let `seconds` pass for the calling fiber, less those `spent` already. Anywhere else they really pass."""
         fiber = self.fiber
         if fiber is None or fiber.greenlet is not greenlet.getcurrent():
             functions.real_sleep(seconds)
             return
         fiber.waits += 1
-        began = self._seconds
-        fiber.wait_for_background_work(seconds)
+        began = self._seconds - spent
         fiber.slept_at = (self._logical, began)
         fiber.interval = seconds
         if fiber.idle_for is not None and seconds > 0:
@@ -227,7 +239,9 @@ class Clock:
             self._arrive(fiber)
         else:
             self._watchdog.watch(None)
-            with fiber.set_aside():
+            with ExitStack() as stack:
+                for set_aside in reversed(fiber.set_aside):
+                    stack.enter_context(set_aside())
                 self._hub.switch()
             self._watchdog.watch(fiber)
         if fiber.stopping:
@@ -300,5 +314,5 @@ class Clock:
     def _jump(self, seconds: float) -> None:
         assert self._traveller
         self._traveller.shift(seconds)
-        self.skipped += seconds
+        self._skipped.value = self._shifted = self._shifted + seconds
         self.file_times.mark()

@@ -12,9 +12,9 @@ _PATIENCE = 0.05  # real seconds for other coroutines' sockets to answer before 
 
 
 class _Jumps:
-    def __init__(self, loop: Any, clock: "Clock") -> None:
+    def __init__(self, loop: Any, clock: "Clock", jump: Callable[[float], None]) -> None:
         self.sleepers = 0
-        self._loop, self._clock = loop, clock
+        self._loop, self._jump = loop, jump
         self._select = loop._selector.select
         real_time, skipped = loop.time, clock.skipped
         loop.time = lambda: real_time() + clock.skipped - skipped
@@ -27,15 +27,17 @@ class _Jumps:
         others_wait = has_sockets and len(asyncio.all_tasks(self._loop)) > self.sleepers
         events = self._select(min(timeout, _PATIENCE) if others_wait else 0)
         if not events:
-            self._clock.sleep(timeout)
+            self._jump(timeout)
         return events
 
 
-async def sleep(clock: "Clock", real: Callable[..., Awaitable[Any]], delay: float, result: Any = None) -> Any:
+async def sleep(
+    clock: "Clock", jump: Callable[[float], None], real: Callable[..., Awaitable[Any]], delay: float, result: Any = None
+) -> Any:
     loop: Any = asyncio.get_running_loop()
     if not isinstance(loop, asyncio.SelectorEventLoop):
         return await real(delay, result)
-    jumps = vars(loop).get("_dagrig") or vars(loop).setdefault("_dagrig", _Jumps(loop, clock))
+    jumps = vars(loop).get("_dagrig") or vars(loop).setdefault("_dagrig", _Jumps(loop, clock, jump))
     jumps.sleepers += 1
     try:
         return await real(delay, result)

@@ -3,13 +3,15 @@
 import math
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
 from greenlet import greenlet
 
-from dagrig.sandbox.clock.functions import real_monotonic, real_sleep
+if TYPE_CHECKING:
+    from dagrig.sandbox.clock.turn import Turn
 
 
 class Stopped(BaseException):
@@ -26,13 +28,14 @@ class Fiber:
     def __init__(
         self,
         work: Callable[[], object],
-        set_aside: Callable[[], AbstractContextManager[object]],
+        set_aside: Callable[[], AbstractContextManager[object]] = nullcontext,
         on_wait: Callable[[timedelta, timedelta], object] = lambda start, end: None,
     ) -> None:
         self.greenlet = greenlet(self._work)
         self.work = work
-        self.set_aside = set_aside  # hides this fiber's process-wide state while others run
+        self.set_aside = [set_aside]  # these hide what the fiber has set for the whole process, while others run
         self.on_wait = on_wait
+        self.turn: Turn | None = None  # while a worker is at work for it
         self.due = self.wake = math.inf  # its next turn, in logical and in visible seconds
         self.order = 0
         self.slept_at = (0.0, 0.0)  # logical, visible
@@ -44,7 +47,6 @@ class Fiber:
         self.idle = False
         self.has_timeout = False
         self.deadlines: list[Deadline] = []
-        self.background: list[Callable[[], bool]] = []  # for each thread or child that it started: is it still busy?
         self.real_seconds = 0.0
         self.stopping = False
 
@@ -56,15 +58,6 @@ class Fiber:
         if deadline and deadline.moment <= time.time():
             deadline.moment = math.inf
             deadline.expire()
-
-    def wait_for_background_work(self, seconds: float) -> None:
-        """Threads and children live in real time, so a sleep that may be waiting for them does too."""
-        end = real_monotonic() + seconds
-        while self.background and (left := end - real_monotonic()) > 0:
-            if self.background[-1]():
-                real_sleep(min(left, 0.01))
-            else:
-                self.background.pop()
 
     def _work(self) -> None:
         with suppress(Stopped):

@@ -1,20 +1,29 @@
-"""Puts `time.sleep`, `asyncio.sleep` and the monotonic clocks on the virtual clock, for DAG code only.
+"""Puts sleeps, alarms and the monotonic clocks on the virtual clock, for DAG code only.
 
 time-machine moves the date for the whole process. These functions look at who calls them instead, because drivers
 measure real network time with them.
 """
 
-import os
+import asyncio
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from functools import cache
-from threading import Condition, Thread
-from typing import TYPE_CHECKING, Any
+from multiprocessing.process import BaseProcess
+from subprocess import Popen
+from threading import Thread
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, cast
+
+from dagrig.hooks.patching import globals_of
+from dagrig.hooks.state import process
+from dagrig.sandbox.clock import event_loops
 
 if TYPE_CHECKING:
     from dagrig.sandbox.clock.clock import Clock
+    from dagrig.sandbox.clock.waits import Waits
 
 real_sleep = time.sleep
 real_monotonic = time.monotonic
@@ -24,85 +33,143 @@ _KEEP_REAL_TIME = (sys.stdlib_module_names - {"sched"}) | {
     *("pg8000", "psycopg", "psycopg2", "psycopg_pool", "asyncpg", "sqlalchemy", "aiosqlite", "pymongo", "bson"),
     *("paramiko", "asyncssh", "aiohttp", "aiohappyeyeballs", "httpcore", "httpcore2", "anyio", "asgiref", "a2wsgi"),
 }
-_WAIT = Condition.wait.__code__  # events and queues wait in it too
-_clock: "Clock | None" = None
+
+
+class _Current:
+    clock: "Clock | None" = None  # during a run
+
+    @property
+    def waits(self) -> "Waits | None":
+        return cast("Waits | None", process.waits)
+
+
+current = _Current()
 
 
 class _Switch:
     """Stands in for a function. An object, so that as a class attribute it does not turn into a method."""
 
-    def __init__(self, real: Callable[..., Any], virtual: Callable[..., Any]) -> None:
-        self.__wrapped__, self.__name__, self._virtual = real, real.__name__, virtual
+    def __init__(self, module: ModuleType, name: str, virtual: Callable[..., Any]) -> None:
+        self.__wrapped__, self._virtual = getattr(module, name), virtual
+        self.__module__, self.__name__ = module.__name__, name
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if _clock is None or _calling_package() in _KEEP_REAL_TIME:
+        if current.clock is None or _calling_package() in _KEEP_REAL_TIME:
             return self.__wrapped__(*args, **kwargs)
-        return self._virtual(_clock, self.__wrapped__, *args, **kwargs)
+        return self._virtual(current.clock, self.__wrapped__, *args, **kwargs)
+
+    def __reduce__(self) -> str:
+        return self.__name__
 
 
-def install() -> None:
-    """Call before any module runs `from time import sleep`. Outside a run the functions are the real ones."""
-    if isinstance(time.sleep, _Switch):
-        return
-    os.register_at_fork(after_in_child=_leave_clock)
-    time.sleep = _Switch(time.sleep, _sleep)
-    for name in ("monotonic", "perf_counter"):
-        setattr(time, name, _Switch(getattr(time, name), lambda clock, real: real() + clock.skipped))
-        nanoseconds = _Switch(getattr(time, f"{name}_ns"), lambda clock, real: real() + int(clock.skipped * 1e9))
-        setattr(time, f"{name}_ns", nanoseconds)
+def _sleep(clock: "Clock", real: Callable[[float], None], seconds: float) -> None:
+    if seconds > 0:
+        (current.waits or clock).sleep(seconds)
+    else:
+        real(seconds)  # a negative length raises, as it would in production
 
 
-@cache
-def install_for_libraries() -> None:
-    """Apart from `install`, since these imports would slow down every pytest run."""
-    import asyncio
+def _async_sleep(clock: "Clock", real: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    return event_loops.sleep(clock, (current.waits or clock).sleep, real, *args, **kwargs)
 
-    from dagrig.hooks.patching import when_imported
-    from dagrig.sandbox.clock import event_loops, psycopg2_waits
 
-    asyncio.sleep = _Switch(asyncio.sleep, event_loops.sleep)
-    when_imported("psycopg2", lambda module: psycopg2_waits.install(module, lambda: bool(_clock and _clock.sleepers())))
+def _set_timer(_: object, real: Callable[..., Any], which: int, seconds: float, interval: float = 0) -> Any:
+    if which == signal.ITIMER_REAL and seconds >= 0 and current.waits and current.waits.is_ours:
+        return current.waits.set_alarm(seconds, interval)
+    return real(which, seconds, interval)
+
+
+def _get_timer(_: object, real: Callable[..., Any], which: int) -> Any:
+    if which == signal.ITIMER_REAL and current.waits and current.waits.is_ours:
+        return current.waits.alarm()
+    return real(which)
+
+
+def _alarm(clock: "Clock", real: Callable[..., Any], seconds: int) -> int:
+    left = _set_timer(clock, lambda *_: [real(seconds)], signal.ITIMER_REAL, seconds)[0]
+    return max(1, round(left)) if left else 0
+
+
+_SWITCHES = [
+    _Switch(time, "sleep", _sleep),
+    *(_Switch(time, name, lambda clock, real: real() + clock.skipped) for name in ("monotonic", "perf_counter")),
+    *(
+        _Switch(time, name, lambda clock, real: real() + int(clock.skipped * 1e9))
+        for name in ("monotonic_ns", "perf_counter_ns")
+    ),
+    _Switch(asyncio, "sleep", _async_sleep),
+    _Switch(signal, "setitimer", _set_timer),
+    _Switch(signal, "getitimer", _get_timer),
+    _Switch(signal, "alarm", _alarm),
+]
+_by_original = {id(switch.__wrapped__): switch for switch in _SWITCHES}
+# The globals that hold one of the real functions, by module, as after `from time import sleep`.
+_holders: dict[str, list[tuple[str, _Switch]]] = {}
+for _switch in _SWITCHES:
+    _holders.setdefault(_switch.__module__, []).append((_switch.__name__, _switch))
+_searched: dict[str, object] = {}
+
+
+@contextmanager
+def switched() -> Iterator[None]:
+    """Around DAG code. Any other code, such as a test with no rig, has the real functions."""
+    _find_holders()
+    places = [
+        (names, name, switch)
+        for module, held in _holders.items()
+        for name, switch in held
+        if (names := globals_of(sys.modules.get(module))).get(name) is switch.__wrapped__  # or the test has patched it
+    ]
+    for names, name, switch in places:
+        names[name] = switch
+    try:
+        yield
+    finally:
+        for names, name, switch in places:
+            if names.get(name) is switch:
+                names[name] = switch.__wrapped__
+
+
+def _find_holders() -> None:
+    for module_name, module in list(sys.modules.items()):
+        if _searched.get(module_name) is not module:
+            _searched[module_name] = module
+            names = globals_of(module).copy()
+            is_concerned = module_name.partition(".")[0] not in _KEEP_REAL_TIME
+            if is_concerned and not _by_original.keys().isdisjoint(map(id, names.values())):
+                held = ((name, _by_original.get(id(value))) for name, value in names.items())
+                _holders[module_name] = [(name, switch) for name, switch in held if switch]
 
 
 @contextmanager
 def follow(clock: "Clock") -> Iterator[None]:
-    from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-    from multiprocessing.process import BaseProcess
-    from subprocess import Popen
-
-    global _clock
+    """Around a run."""
     with ExitStack() as stack:
-        for starter in (
-            _tracked(Popen, "__init__", lambda child, _: child.poll() is None and child.pid not in clock.awaited),
-            _tracked(Thread, "start", lambda thread, _: _is_working(thread)),
-            _tracked(BaseProcess, "start", lambda process, _: process.is_alive()),
-            _tracked(ThreadPoolExecutor, "submit", lambda _, future: not future.done()),
-            _tracked(ProcessPoolExecutor, "submit", lambda _, future: not future.done()),
-        ):
-            stack.enter_context(starter)
-        _clock = clock
+        for owner in Popen, Thread, BaseProcess, ThreadPoolExecutor, ProcessPoolExecutor:
+            stack.enter_context(_tracked(owner))
+        current.clock = clock
         try:
             yield
         finally:
-            _clock = None
+            current.clock = None
 
 
 def off_the_clock() -> AbstractContextManager[None]:
     """`Clock.paused`, for code that has no clock at hand."""
-    return _clock.paused() if _clock else nullcontext()
+    return current.clock.paused() if current.clock else nullcontext()
 
 
 @contextmanager
-def _tracked(owner: type, name: str, is_busy: Callable[[Any, Any], bool]) -> Iterator[None]:
-    """Tell the running fiber of the real work that its own code starts."""
+def _tracked(owner: type) -> Iterator[None]:
+    """Tell the running task of the real work that its own code starts."""
+    name = next(name for name in ("submit", "start", "__init__") if hasattr(owner, name))
     start = getattr(owner, name)
 
     def tracking(self: Any, *args: Any, **kwargs: Any) -> Any:
-        result = start(self, *args, **kwargs)
         package = _calling_package()
-        if _clock and _clock.fiber and package not in _KEEP_REAL_TIME and package != "airflow":
-            _clock.fiber.background.append(lambda: is_busy(self, result))
-        return result
+        if not current.waits or package in _KEEP_REAL_TIME or package == "airflow":
+            return start(self, *args, **kwargs)
+        return current.waits.start(self, lambda: start(self, *args, **kwargs))
 
     setattr(owner, name, tracking)
     try:
@@ -111,24 +178,5 @@ def _tracked(owner: type, name: str, is_busy: Callable[[Any, Any], bool]) -> Ite
         setattr(owner, name, start)
 
 
-def _leave_clock() -> None:
-    """In a fork, a sleep must not give the turn to the other tasks."""
-    global _clock
-    _clock = None
-
-
-def _is_working(thread: Thread) -> bool:
-    """A daemon that is waiting itself, as for its next heartbeat, is not what the task waits for."""
-    frame = sys._current_frames().get(thread.ident or 0)
-    return thread.is_alive() and not (thread.daemon and frame and frame.f_code is _WAIT)
-
-
 def _calling_package() -> str:
     return str(sys._getframe(2).f_globals.get("__name__")).partition(".")[0]
-
-
-def _sleep(clock: "Clock", real: Callable[[float], None], seconds: float) -> None:
-    if seconds > 0:
-        clock.sleep(seconds)
-    else:
-        real(seconds)  # a negative length raises, as it would in production

@@ -6,7 +6,7 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from types import FrameType
 from typing import TYPE_CHECKING, Protocol
 
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 _SIGNAL = signal.SIGVTALRM  # SIGALRM belongs to pytest-timeout and to task code
 _TICK = 0.05
 _GRACE = 1.0  # real seconds for the signal to arrive before the servers are asked to let go
-_DEBUGGERS = ("bdb", "pydevd", "_pydevd_bundle")
 
 
 class Blocked(BaseException):
@@ -33,8 +32,8 @@ class Clients(Protocol):
     def held_up(self) -> set[object]:
         """Those that wait for a lock."""
 
-    def end_statements(self) -> str:
-        """Cancel their running statements, and describe the locks that held them."""
+    def end_statements(self, spared: set[object]) -> str:
+        """Cancel their running statements, but for the `spared`, and describe the locks that held them."""
 
     def drop(self) -> None: ...
 
@@ -45,11 +44,11 @@ class Watchdog:
         self._clients = clients
         self._held_up: set[object] = set()
         self._newly_held_up: set[object] = set()
+        self._giving_way: set[object] = set()  # the clients whose tasks wait for a sleeper's lock
         self._turn: tuple[Fiber, float] | None = None
         self._done = threading.Event()
         self._delivered = threading.Event()
         self.blocked: Fiber | None = None
-        self.stack = traceback.StackSummary()
         self.locks = ""
 
     @contextmanager
@@ -95,6 +94,7 @@ class Watchdog:
             if not (turn := self._turn):
                 continue
             fiber, began = turn
+            self._repeat_alarm(fiber)
             deadline = fiber.next_deadline()
             overran = fiber.real_seconds + real_monotonic() - began > self.limit
             if not overran and not (deadline and deadline.moment <= time.time()):
@@ -105,17 +105,26 @@ class Watchdog:
             if _is_debugging(frame):
                 fiber.real_seconds = began - real_monotonic()
                 continue
-            if overran:
-                self.stack = self.stack or traceback.extract_stack(frame)
-                self.blocked = fiber
             self._delivered.clear()
+            if overran:
+                self.blocked = fiber
+                with suppress(DagrigError):  # a server that has died is reported when the run ends
+                    self.locks = self._clients.end_statements(self._clients.held_up()) or self.locks
             signal.pthread_kill(main, _SIGNAL)
-            # libpq does not return to Python for a signal, so the server has to end the wait.
-            if overran or not self._delivered.wait(_GRACE):
-                self.locks = self._clients.end_statements() or self.locks
+            # Inline, libpq does not return to Python for a signal, so the server has to end the wait.
+            if not self._delivered.wait(_GRACE):
+                self._clients.end_statements(set() if overran else set(self._giving_way))
             if not self._delivered.wait(_GRACE) and overran:
                 self._clients.drop()
             self._done.wait(_GRACE if overran else 0)
+
+    def _repeat_alarm(self, fiber: Fiber) -> None:
+        """Until its worker hears it."""
+        if (turn := fiber.turn) and (rang_at := turn.rang_at):
+            turn.call_attention()
+            if real_monotonic() - rang_at > _GRACE and turn.rang_at:
+                turn.rang_at = real_monotonic()
+                self._clients.end_statements(set(self._giving_way))
 
     def _is_newly_held_up(self) -> bool:
         before = self._held_up
@@ -127,14 +136,26 @@ class Watchdog:
     def _interrupt(self, signum: int, frame: FrameType | None) -> None:
         self._delivered.set()
         if self._turn:
-            if self._turn[0] is self.blocked:
-                raise Blocked
-            self._turn[0].check_deadlines()
-            own, self._newly_held_up = self._newly_held_up, set()
-            if own:
-                self._clock.wait_for_sleepers(lambda: bool(own & self._clients.held_up()))
+            fiber = self._turn[0]
+            with fiber.turn.interruption() if fiber.turn else nullcontext():
+                self._act(fiber)
+
+    def _act(self, fiber: Fiber) -> None:
+        if fiber is self.blocked:
+            raise Blocked
+        fiber.check_deadlines()
+        own, self._newly_held_up = self._newly_held_up, set()
+        if own:
+            self._giving_way |= own
+            try:
+                self._clock.wait_for_sleepers(
+                    lambda: not (fiber.turn and fiber.turn.rang_at) and bool(own & self._clients.held_up())
+                )
+            finally:
+                self._giving_way -= own
 
 
 def _is_debugging(frame: FrameType) -> bool:
-    modules = (str(caller.f_globals.get("__name__")) for caller, _ in traceback.walk_stack(frame))
-    return any(module.partition(".")[0] in _DEBUGGERS for module in modules)
+    """An editor's debugger follows forks, where nothing here can see it pause."""
+    modules = (caller.f_globals.get("__name__") for caller, _ in traceback.walk_stack(frame))
+    return "pydevd" in sys.modules or "bdb" in modules

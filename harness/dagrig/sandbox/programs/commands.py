@@ -17,6 +17,11 @@ _RUN_BY_A_SHELL = re.compile(  # whatever its name; not after -c, which takes a 
     re.M,
 )
 _PSQL_COMMAND, _EVERYTHING = re.compile(r"^[ \t]*\\[a-z].*", re.MULTILINE), re.compile(r".+", re.DOTALL)
+# A pattern that is not anchored finds a path both in data, which holds it as written, and in its real place.
+_PATTERN = re.compile(
+    r"""((?<![\w.-])(?:[efz]?grep|rg)(?: +-[a-eg-zA-Z]+| +--[\w-]+)* +"""
+    r"""(?:'(?!\^)[^']*'|"(?!\^)[^"$`]*"|/[^\s;|&<>)]*))"""
+)
 _LONGEST_SCRIPT = 10_000_000  # bytes; anything longer is an installer with a payload
 
 
@@ -30,16 +35,19 @@ class Commands:
         self._paths = re.compile(rf"({_PATH_START})({prefixes})(?![\w.-])", re.MULTILINE)
 
     def real(self, text: str) -> str:
-        return self._paths.sub(self._real_prefix, text)
+        parts = _PATTERN.split(text)
+        parts[::2] = [self._paths.sub(self._real_prefix, part) for part in parts[::2]]
+        return "".join(parts)
 
     def rewritten(self, argv: list[str], folder: str) -> list[str]:
         """The scripts that it names are rewritten too, in the test's own copy, and those that they name."""
-        argv = list(map(self._rewrite, argv))
+        pattern = _pattern_in(argv)
+        argv = [word if index == pattern else self._rewrite(word) for index, word in enumerate(argv)]
         self._rewrite_scripts(" ".join(argv), [folder])
         return argv
 
     def _rewrite(self, text: str) -> str:
-        return self.real(self._with_copied_scripts(self._steer(text)))
+        return self.real(self._steer(text))
 
     def _rewrite_scripts(self, text: str, folders: list[str]) -> None:
         for script in map(Path, set(self._scripts(text, folders)) - self._scripts_seen):
@@ -52,18 +60,6 @@ class Commands:
                 script.write_bytes(os.fsencode(after))
                 os.utime(script, ns=(status.st_atime_ns, status.st_mtime_ns))
             self._rewrite_scripts("\n".join(runnable.findall(after)), [*folders, str(script.parent)])
-
-    def _with_copied_scripts(self, text: str) -> str:
-        """A script of the project's that names private paths has to be rewritten, so the test's copy runs instead."""
-
-        def copy(word: re.Match[str]) -> str:
-            for prefix, source in self._disk.origins.items():
-                if lies_in(word[0], source) and os.path.isfile(word[0]) and _is_script(Path(word[0])):
-                    script = os.fsdecode(Path(word[0]).read_bytes())
-                    return prefix + word[0][len(source) :] if self.real(self._steer(script)) != script else word[0]
-            return word[0]
-
-        return _WORD.sub(copy, text)
 
     def _scripts(self, text: str, folders: list[str]) -> Iterator[str]:
         """The private shell scripts that a command may run: its words, tried in each folder that it may be in."""
@@ -79,7 +75,34 @@ class Commands:
                 yield os.path.realpath(place)
 
     def _real_prefix(self, found: re.Match[str]) -> str:
-        return found[1] + self._disk.root * self._disk.is_private(found[2]) + found[2]
+        prefix = self._disk.absolute(found[2])
+        if found[2] in self._disk.aliases and self._stays_in_the_project(_word_at(found)):
+            return found[0]
+        return found[1] + self._disk.root + prefix if self._disk.is_private(prefix) else found[0]
+
+    def _stays_in_the_project(self, path: str) -> bool:
+        """Code may look for what lies beside its folder, which is not copied. So it runs in place where it can."""
+        if "/../" in path or path.endswith(("/..", ".py")):
+            return True
+        if path in self._scripts_seen or not (os.path.isfile(path) and _is_script(Path(path))):
+            return False
+        self._scripts_seen.add(path)  # it may name itself
+        script = os.fsdecode(Path(path).read_bytes())
+        stays = self._rewrite(script) == script
+        self._scripts_seen.remove(path)
+        return stays
+
+
+def _pattern_in(argv: list[str]) -> int | None:
+    """The place of the pattern, if the program is grep itself."""
+    words = [index for index, word in enumerate(argv) if index > 1 and not word.startswith("-")]
+    is_grep = os.path.basename(argv[0]) in ("grep", "egrep", "fgrep", "zgrep", "rg") and "-f" not in argv
+    return words[0] if is_grep and words and not argv[words[0]].startswith("^") else None
+
+
+def _word_at(found: re.Match[str]) -> str:
+    rest = _WORD.match(found.string, found.end())
+    return found[2] + (rest[0] if rest else "")
 
 
 def _is_script(file: Path) -> bool:

@@ -21,6 +21,7 @@ class Proxy(Listener):
     def __init__(self, guard: "Guard") -> None:
         super().__init__(self._forward)
         self._guard = guard
+        guard.addresses.granted.add(self.address)
         self._url = "http://{}:{}".format(*self.address)
 
     def variables(self) -> dict[str, str]:

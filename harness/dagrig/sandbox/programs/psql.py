@@ -7,8 +7,6 @@ from urllib.parse import parse_qsl, unquote, urlencode
 from dagrig.hooks import libpq
 from dagrig.hooks.disk import Disk
 
-PROGRAMS = ("psql", "pg_dump", "pg_dumpall", "pg_restore", "pg_isready", "createdb", "dropdb", "vacuumdb", "pgbench")
-
 _URI = re.compile(r"(postgres(?:ql)?://(?:[^@/]*@)?)([^/?]*)([^?]*)\??(.*)", re.DOTALL)
 _PAIR = re.compile(r"(\w+)\s*=\s*(?:'((?:\\.|[^'\\])*)'|(\S*))")
 _FLAGS = "-[abeEHlnqsStwWxX1A]*"  # may come before an option, in one word

@@ -62,11 +62,6 @@ class Cluster:
     def clients(self) -> list[int]:
         return [pid for (pid,) in self.run(f"SELECT pid {_CLIENTS}")]
 
-    def clients_at_rest(self) -> list[int]:
-        """Those that hold nothing: no transaction, and no advisory lock."""
-        holders = "SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND pid IS NOT NULL"
-        return [pid for (pid,) in self.run(f"SELECT pid {_CLIENTS} AND state = 'idle' AND pid NOT IN ({holders})")]
-
     def clients_held_up(self) -> list[int]:
         return [pid for (pid,) in self.run(f"SELECT pid {_CLIENTS} AND pg_blocking_pids(pid) <> '{{}}'")]
 
@@ -77,7 +72,7 @@ class Cluster:
             rows = self.run(f"SELECT pid, pg_terminate_backend(pid) {_CLIENTS} AND pid = ANY({literal(doomed)})")
             doomed = [pid for pid, _ in rows]
 
-    def end_statements(self) -> str:
+    def end_statements(self, spared: Collection[int]) -> str:
         """End every running statement, and tell who waited for whom. Any other session than its own may be waiting."""
         with closing(Session(self.server, HOME, administrative=True)) as session:
             rows = session.run(
@@ -85,7 +80,8 @@ class Cluster:
                 FROM pg_stat_activity w, unnest(pg_blocking_pids(w.pid)) AS blocker
                 LEFT JOIN (SELECT pid, state, query FROM pg_stat_activity) h ON h.pid = blocker ORDER BY 1"""
             )
-            session.run(f"SELECT pg_cancel_backend(pid) {_CLIENTS} AND state = 'active'")
+            others = f"pid <> ALL({literal([0, *spared])})"
+            session.run(f"SELECT pg_cancel_backend(pid) {_CLIENTS} AND state = 'active' AND {others}")
         return "\n".join(
             f"Postgres session {waiter} waits for a {lock} lock, to run: {_brief(query)}\n"
             + (

@@ -1,6 +1,6 @@
 """`rig.postgres`."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -41,18 +41,11 @@ class Postgres(Service):
         super().before_run(start)
         self._tests_clients = self._cluster.clients()
 
-    def clients(self) -> list[int]:
-        return self._cluster.clients()
-
-    def after_task(self, spared: Iterable[int] = ()) -> None:
-        """In production, the exit of a task's process frees what it held. Idle sessions stay: a pool may share them."""
-        self._cluster.end_clients(spared=[*spared, *self._tests_clients, *self._cluster.clients_at_rest()])
-
     def held_up(self) -> list[int]:
         return self._cluster.clients_held_up()
 
-    def blocked(self) -> str:
-        return self._cluster.end_statements()
+    def blocked(self, spared: Collection[int] = ()) -> str:
+        return self._cluster.end_statements(spared)
 
     def checkpoint(self) -> Callable[[], None]:
         return self._cleaner.checkpoint()

@@ -1,13 +1,12 @@
-"""Makes Airflow 3's in-process supervisor behave as a worker's does."""
+"""Makes Airflow 3's in-process supervisor, which serves inline work, behave as a real one does."""
 
-import logging
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, cached_property
 from threading import RLock
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 from typing import Any
 from uuid import UUID
 
@@ -15,13 +14,12 @@ import psutil
 import structlog
 from airflow import settings
 from airflow.sdk.execution_time import supervisor, task_runner
-from airflow.sdk.execution_time.comms import GetVariable, SetXCom, TaskRescheduleStartDate
-from airflow.sdk.execution_time.xcom import XCom
+from airflow.sdk.execution_time.comms import GetVariable, TaskRescheduleStartDate
 from sqlalchemy import event
 
+from dagrig.hooks.state import here
 from dagrig.runner.internals import patch
 
-pushed: ContextVar[dict[str, Any]] = ContextVar("pushed")  # where the running task's XComs are noted
 _side: ContextVar[str] = ContextVar("side", default="")  # "task" or "server": which process this code would run in
 _COMMS = "SUPERVISOR_COMMS"
 _set_comms = supervisor.set_supervisor_comms
@@ -39,8 +37,6 @@ def install() -> None:
     # A worker has no database, but under dag.test() a task could use it.
     patch(task_runner, "_execute_task", _execute_task)
     event.listen(settings.engine, "engine_connect", _refuse_tasks)
-    # An error in what follows a task, such as its failure e-mail, would replace the task's own.
-    patch(task_runner, "finalize", _finalize)
 
 
 def talking_to_airflow() -> Any:
@@ -95,25 +91,14 @@ def _execute_task(execute: Callable[..., Any], *args: Any, **kwargs: Any) -> Any
         return execute(*args, **kwargs)
 
 
-def _finalize(finalize: Callable[..., None], *args: Any, **kwargs: Any) -> None:
-    try:
-        finalize(*args, **kwargs)
-    except Exception:
-        logging.getLogger("dagrig").exception("After the task had ended, Airflow failed")
-
-
 def _refuse_tasks(*_: object) -> None:
-    if _side.get() == "task":
+    if here.inside and _side.get() == "task":
         raise RuntimeError("Direct database access via the ORM is not allowed in Airflow 3.0")
 
 
 def _send(send: Callable[..., Any], comms: Any, msg: Any) -> Any:
     with _one_request_at_a_time:
         response = send(comms, msg)
-    if isinstance(msg, SetXCom) and (xcoms := pushed.get(None)) is not None:
-        xcoms[msg.key] = msg.value
-        with suppress(Exception):  # a class that Airflow may not deserialize fails the task that pulls it, not this one
-            xcoms[msg.key] = XCom.deserialize_value(SimpleNamespace(value=msg.value))
     if isinstance(response, TaskRescheduleStartDate):  # 3.0 leaves it as text, for the real socket's decoder to parse
         return TaskRescheduleStartDate(start_date=response.start_date)
     return response

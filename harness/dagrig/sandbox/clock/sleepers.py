@@ -4,13 +4,12 @@ import math
 import re
 import signal
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from subprocess import TimeoutExpired
-from threading import Event, current_thread, main_thread
-from typing import TYPE_CHECKING, Any
+from threading import Event
+from typing import TYPE_CHECKING
 
 import psutil
 
@@ -19,7 +18,6 @@ from dagrig.hooks.state import placed
 if TYPE_CHECKING:
     from dagrig.sandbox.clock.clock import Clock
 
-_SIGNAL = signal.SIGURG  # ignored by default, so a late one does no harm
 _WITHOUT_TIMERS = {
     *("bash", "dash", "sh", "zsh", "timeout", "time", "xargs", "find"),
     *("cat", "tee", "grep", "sed", "awk", "gawk", "mawk", "sort", "uniq", "head", "tail", "tr", "cut", "wc", "gzip"),
@@ -28,7 +26,7 @@ _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 @dataclass
-class _Timer:
+class Countdown:
     left: float  # counted down by the task's sleeps alone, so that the order of tasks owes nothing to real time
     ring: Callable[[], object]
 
@@ -38,45 +36,23 @@ class Sleepers:
 
     def __init__(self, clock: "Clock") -> None:
         self._clock = clock
-        self._sleeps: dict[int, _Timer] = {}  # by process id
-        self._limits: dict[psutil.Process, _Timer] = {}  # of `timeout` commands
-        self._waits: dict[object, tuple[int, list[_Timer]] | None] = {}  # by fiber: a child, and the wait's timeout
+        self._sleeps: dict[int, Countdown] = {}  # by process id
+        self._limits: dict[psutil.Process, Countdown] = {}  # of `timeout` commands
         self._closed = False
 
     def sleep(self, pid: int, seconds: float) -> None:
         """On a thread that serves a child. If no task waits for that child, the time has to pass by itself."""
         woken, end, pause = Event(), self._now() + seconds, 0.002
-        self._sleeps[pid] = _Timer(seconds, woken.set)
+        self._sleeps[pid] = Countdown(seconds, woken.set)
         while not woken.wait(min(pause, end - self._now())) and self._now() < end and not self._closed:
             pause = min(2 * pause, 0.1)
-            if self._waits.get(self._clock.fiber):
-                signal.pthread_kill(main_thread().ident or 0, _SIGNAL)
+            if (fiber := self._clock.fiber) and (turn := fiber.turn) and turn.awaited.value:
+                turn.call_attention()
         del self._sleeps[pid]
 
     def clock_reading(self) -> tuple[float, float]:
         """How far the run's clock is ahead of the system's monotonic one, and how much time it has skipped."""
         return time.time() - time.clock_gettime(time.CLOCK_MONOTONIC), self._clock.skipped
-
-    @contextmanager
-    def awaited(self, pid: int, command: Any, timeout: float | None) -> Iterator[None]:
-        """Around a wait for a child's output or end."""
-        fiber = self._clock.fiber
-        if not fiber or current_thread() is not main_thread() or fiber in self._waits:
-            yield
-            return
-
-        def expire() -> None:
-            raise TimeoutExpired(command, timeout or 0)
-
-        if signal.getsignal(_SIGNAL) != self._interrupt:
-            signal.signal(_SIGNAL, self._interrupt)
-        self._waits[fiber] = pid, [] if timeout is None else [_Timer(timeout, expire)]
-        self._clock.awaited.add(pid)
-        try:
-            yield
-        finally:
-            del self._waits[fiber]
-            self._clock.awaited.discard(pid)
 
     def close(self) -> None:
         self._closed = True
@@ -84,20 +60,8 @@ class Sleepers:
     def _now(self) -> float:
         return time.monotonic() + self._clock.skipped
 
-    def _interrupt(self, *_: object) -> None:
-        fiber = self._clock.fiber
-        if wait := self._waits.get(fiber):
-            self._waits[fiber] = None  # so that the next signal does not interrupt this one
-            pid, timeout = wait
-            try:
-                if timers := self._timers(pid):
-                    self._run_down([*timers, *timeout])
-            finally:
-                self._waits[fiber] = wait
-
-    def _run_down(self, timers: list[_Timer]) -> None:
-        seconds = min(timer.left for timer in timers)
-        self._clock.sleep(seconds)
+    def run_down(self, timers: list[Countdown], seconds: float) -> None:
+        """The task has slept for so long."""
         for timer in timers:
             timer.left -= seconds
         for timer in timers:
@@ -106,7 +70,7 @@ class Sleepers:
                 timer.ring()
 
     @placed(inside=False)
-    def _timers(self, pid: int) -> list[_Timer]:
+    def timers(self, pid: int) -> list[Countdown]:
         """Those of a child and all that it has started; none, unless nothing there is at work."""
         with suppress(psutil.Error):
             sleeps, family = dict(self._sleeps), _family_at_rest(pid)
@@ -117,7 +81,7 @@ class Sleepers:
                 return [*limits, *(sleeps[process.pid] for process in asleep)]
         return []
 
-    def _limit(self, process: psutil.Process) -> _Timer:
+    def _limit(self, process: psutil.Process) -> Countdown:
         """GNU's `timeout` takes SIGALRM to mean that its time is up, and a second one that the grace of -k is."""
         command = " ".join(process.cmdline())
         grace = re.match(r"\S+(?: -s \S+| -\S+)*? (?:-k ?|--kill-after[ =])(\S+)", command)
@@ -127,7 +91,7 @@ class Sleepers:
             process.send_signal(signal.SIGALRM)
             timer.left = (grace and seconds_in([grace[1]])) or math.inf
 
-        timer = _Timer(seconds_in(words[1:2]) or math.inf, ring)
+        timer = Countdown(seconds_in(words[1:2]) or math.inf, ring)
         return self._limits.setdefault(process, timer)
 
 

@@ -12,9 +12,10 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+from .libc import give_up_new_privileges, system_call
+
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446  # the same on every architecture
 _PATH_RULE, _PORT_RULE = 1, 2
-_NO_NEW_PRIVILEGES = 38
 
 # Each right, with the first version of Landlock that has it.
 _WRITE_FILE, _READ_FILE, _TRUNCATE, _CONNECT_UNIX = 1 << 1, 1 << 2, 1 << 14, 1 << 16
@@ -29,7 +30,7 @@ _SCOPES = {1 << 0: 6}  # abstract Unix sockets
 def version() -> int:
     """The kernel's version of Landlock; 0 if it has none. The first cannot move files between folders, so it is 0."""
     with suppress(OSError, ImportError):
-        if sys.platform == "linux" and (found := _system_call(_CREATE_RULESET, None, 0, 1)) > 1:
+        if sys.platform == "linux" and (found := system_call(_CREATE_RULESET, None, 0, 1)) > 1:
             return found
     return 0
 
@@ -44,7 +45,7 @@ def behind(rules: dict[str, Any] | None, start: Callable[[], Any]) -> Any:
     def run() -> None:
         try:
             if rules and version():
-                _restrict(**rules)
+                restrict(**rules)
             outcome["result"] = start()
         except BaseException as error:
             outcome["error"] = error
@@ -57,21 +58,24 @@ def behind(rules: dict[str, Any] | None, start: Callable[[], Any]) -> Any:
     return outcome["result"]
 
 
-def _restrict(writable: list[str], hidden: list[str], ports: list[int] | None) -> None:
+def restrict(writable: list[str], hidden: list[str], ports: list[int] | None, unix_sockets: bool = True) -> None:
+    """Hold the calling thread, and all that it starts, for good. `unix_sockets` says whether to hold those too."""
     files, network, scopes = (
         sum(right for right, since in rights.items() if since <= version())
         for rights in (_FILE_RIGHTS, {} if ports is None else _NETWORK_RIGHTS, _SCOPES)
     )
-    ruleset = _system_call(_CREATE_RULESET, struct.pack("QQQ", files, network, scopes), 24, 0)
+    if not unix_sockets:
+        files, scopes = files & ~_CONNECT_UNIX, 0
+    ruleset = system_call(_CREATE_RULESET, struct.pack("QQQ", files, network, scopes), 24, 0)
     try:
         for path in _all_but(hidden, "/"):
             _grant(ruleset, path, _READ_FILE)
         for path in (*writable, "/proc/self/fd/1", "/proc/self/fd/2"):  # /dev/stdout may lead to pytest's capture
             _grant(ruleset, path, files)
         for port in ports if ports and network else ():
-            _system_call(_ADD_RULE, ruleset, _PORT_RULE, struct.pack("QQ", network, port), 0)
-        _call("prctl", _NO_NEW_PRIVILEGES, 1, 0, 0, 0)
-        _system_call(_RESTRICT_SELF, ruleset, 0)
+            system_call(_ADD_RULE, ruleset, _PORT_RULE, struct.pack("QQ", network, port), 0)
+        give_up_new_privileges()
+        system_call(_RESTRICT_SELF, ruleset, 0)
     finally:
         os.close(ruleset)
 
@@ -93,27 +97,6 @@ def _grant(ruleset: int, path: str, rights: int) -> None:
         try:
             if not stat.S_ISDIR(os.fstat(descriptor).st_mode):
                 rights &= ~(_CHANGE_FOLDER | _MOVE)
-            _system_call(_ADD_RULE, ruleset, _PATH_RULE, struct.pack("=Qi", rights, descriptor), 0)
+            system_call(_ADD_RULE, ruleset, _PATH_RULE, struct.pack("=Qi", rights, descriptor), 0)
         finally:
             os.close(descriptor)
-
-
-def _system_call(*arguments: int | bytes | None) -> int:
-    return _call("syscall", *arguments)
-
-
-def _call(function: str, *arguments: int | bytes | None) -> int:
-    import ctypes
-
-    words = [ctypes.c_long(argument) if isinstance(argument, int) else argument for argument in arguments]
-    result: int = getattr(_c_library(), function)(*words)
-    if result < 0:
-        raise OSError(ctypes.get_errno(), f"Landlock: {os.strerror(ctypes.get_errno())}")
-    return result
-
-
-@cache
-def _c_library() -> Any:
-    import ctypes
-
-    return ctypes.CDLL(None, use_errno=True)

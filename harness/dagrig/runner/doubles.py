@@ -1,0 +1,96 @@
+"""Keeps track of the test's mocks and patches, which its workers must honour. Imports no Airflow."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache, wraps
+from types import ModuleType
+from typing import Any
+from weakref import WeakValueDictionary
+
+from dagrig.hooks.patching import when_imported
+
+Fingerprint = tuple[dict[tuple[int, str], Any], dict[tuple[int, str], Any]]
+_ANSWERS = ("_mock_return_value", "_mock_side_effect")
+_MOCK_MODULES = ("unittest.mock", "mock.mock")
+
+
+class Instances:
+    """The living instances of some classes, by address."""
+
+    def __init__(self) -> None:
+        self._alive: WeakValueDictionary[int, Any] = WeakValueDictionary()
+
+    def track(self, kind: Any) -> None:
+        initialize = kind.__init__
+
+        @wraps(initialize)
+        def tracking(instance: Any, /, *args: Any, **kwargs: Any) -> None:
+            initialize(instance, *args, **kwargs)
+            self._alive[id(instance)] = instance
+
+        kind.__init__ = tracking
+
+    def at(self, address: int) -> Any:
+        return self._alive.get(address)
+
+    def __contains__(self, value: object) -> bool:
+        return id(value) in self._alive
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(list(self._alive.values()))
+
+
+mocks, mongomock_stores = Instances(), Instances()
+_patchers, _monkeypatches = Instances(), Instances()
+
+
+@cache
+def track() -> None:
+    """Call before any test makes one."""
+    for name in _MOCK_MODULES:
+        when_imported(name, lambda module: mocks.track(module.NonCallableMock))
+        when_imported(name, lambda module: _patchers.track(module._patch))
+    when_imported("_pytest.monkeypatch", lambda module: _monkeypatches.track(module.MonkeyPatch))
+    when_imported("mongomock.store", lambda module: mongomock_stores.track(module.ServerStore))
+
+
+def mock_modules() -> list[ModuleType]:
+    return [sys.modules[name] for name in _MOCK_MODULES if name in sys.modules]
+
+
+def patches() -> list[tuple[Any, str]]:
+    """Each object that is patched now, with the name of the attribute."""
+    found = [(patcher.target, patcher.attribute) for patcher in _patchers if hasattr(patcher, "target")]
+    return found + [(owner, name) for monkeypatch in _monkeypatches for owner, name, _ in monkeypatch._setattr]
+
+
+def module_of(owner: Any) -> ModuleType | None:
+    """The module in which a patched object was defined."""
+    if isinstance(owner, ModuleType):
+        return owner
+    return sys.modules.get((owner if isinstance(owner, type) else type(owner)).__module__)
+
+
+def fingerprint() -> Fingerprint:
+    """The patches that are in force, and what each mock has been told to answer."""
+    patched = {(id(owner), name): _own(owner, name) for owner, name in patches()}
+    return patched, {(id(mock), name): _own(mock, name) for mock in mocks for name in _ANSWERS}
+
+
+def differ(before: Fingerprint, after: Fingerprint) -> bool:
+    """Has the test made or ended a patch, or told a mock that it already had to answer otherwise?"""
+    changed = [
+        after[1].get(key, answer) for key, answer in before[1].items() if after[1].get(key, answer) is not answer
+    ]
+    # A mock makes its return value when it is first asked for.
+    return (
+        before[0].keys() != after[0].keys()
+        or any(after[0][key] is not value for key, value in before[0].items())
+        or any(answer not in mocks for answer in changed)
+    )
+
+
+def _own(owner: Any, name: str) -> Any:
+    with suppress(TypeError):
+        return vars(owner).get(name)

@@ -1,0 +1,42 @@
+"""A DAG object that `rig.dags` has given to the test, which may change it before it runs."""
+
+import sys
+from collections.abc import Iterator
+from functools import cached_property
+from types import ModuleType
+from typing import Any
+
+
+class HandedOut:
+    def __init__(self, dag: Any, modules: dict[str, ModuleType]) -> None:
+        self.dag = dag
+        self._modules = modules  # the project's, as they were imported for it
+        self._as_imported = list(_parts(dag))
+
+    def is_changed(self) -> bool:
+        """Then a worker must use this very object, since importing its file again would lose the change."""
+        now = list(_parts(self.dag))
+        return len(now) != len(self._as_imported) or any(
+            part is not before for part, before in zip(now, self._as_imported, strict=True)
+        )
+
+    def for_a_worker(self) -> Any:
+        sys.modules.update(self._modules | sys.modules)
+        return self.dag
+
+
+def _parts(dag: Any) -> Iterator[object]:
+    """The fields of the DAG and its tasks, and what these hold. Those that only remember a result are left out."""
+    for owner in dag, *dag.tasks:
+        fields = [*getattr(owner, "__dict__", {}).items(), ("", getattr(owner, "partial_kwargs", None))]
+        for name, value in fields:
+            if not name.startswith("_") and not isinstance(getattr(type(owner), name, None), cached_property):
+                yield from _within(value, depth=3)
+        yield from (param.value for _, param in getattr(owner.params, "items", list)() if hasattr(param, "value"))
+
+
+def _within(value: Any, depth: int) -> Iterator[object]:
+    yield value
+    if depth and type(value) in (dict, list, set, tuple):
+        for part in (*value, *value.values()) if isinstance(value, dict) else value:
+            yield from _within(part, depth - 1)

@@ -1,0 +1,128 @@
+"""What dagrig adds to Airflow's task runner in a worker: stubs, skipped pokes, and the report of what happened."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import pytest
+
+from dagrig.hooks.patching import when_imported
+from dagrig.runner import sensors, versions
+from dagrig.runner.internals import AIRFLOW_2, patch
+from dagrig.runner.loading import IMPORT_ERRORS
+from dagrig.runner.virtualenvs import link_environment
+from dagrig.runner.workers.line import STOPS, Line
+
+if TYPE_CHECKING:
+    from dagrig.runner.attempt import Attempt
+
+# Airflow takes any exception for the task's own. The last three: Ctrl-C, quitting the debugger, pytest-timeout.
+_NOT_THE_TASKS = (*STOPS, KeyboardInterrupt, pytest.exit.Exception, pytest.fail.Exception)
+_inline: ContextVar["TaskCode | None"] = ContextVar("task_code", default=None)
+
+
+def install() -> None:
+    patch(versions.RunningInstance, "render_templates", _in_a_task(TaskCode._render))
+    patch(versions.BaseSensorOperator, "_get_next_poke_interval", _in_a_task(TaskCode._after_poke))
+    versions.report_to(_running)
+    for module in ["airflow.providers.standard.operators.python", *(["airflow.operators.python"] if AIRFLOW_2 else [])]:
+        when_imported(
+            module, lambda operators: patch(operators, "prepare_virtualenv", _in_a_task(TaskCode._virtualenv))
+        )
+
+
+def _running() -> "TaskCode | None":
+    return TaskCode.of_this_worker or _inline.get()
+
+
+def _in_a_task(method: Callable[..., Any]) -> Callable[..., Any]:
+    def call(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        task_code = _running()
+        return method(task_code, original, *args, **kwargs) if task_code else original(*args, **kwargs)
+
+    return call
+
+
+class TaskCode:
+    """`attempt` is the test's process's: call its methods only over the line."""
+
+    of_this_worker: ClassVar["TaskCode | None"] = None
+
+    def __init__(self, attempt: "Attempt", line: Line) -> None:
+        self._attempt, self._line = attempt, line
+        self._dag: Any = None
+        self._operator: Any = None  # the rendered copy of the task
+        self._interruption: BaseException | None = None
+
+    def run(self, supervisor: Any) -> None:
+        if self._line.is_inline:
+            _inline.set(self)
+        else:
+            TaskCode.of_this_worker = self
+        self._line.on_stop = self._kill
+        try:
+            supervisor.run_task(self._line, self._load)
+        except BaseException as error:
+            if not self._line.is_inline:
+                raise
+            self.failed(error)
+        finally:
+            _inline.set(None)
+        if self._interruption:
+            self._line.stop()
+            raise self._interruption
+
+    def failed(self, error: BaseException) -> None:
+        if self._line.is_inline and isinstance(error, _NOT_THE_TASKS):
+            self._interruption = error
+        else:
+            self._line.tell(self._attempt.note_error, error)
+
+    def pushed(self, key: str, value: Any) -> None:
+        self._line.tell(self._attempt.note_xcom, key, value)
+
+    def about_to_trigger(self, dag_id: str) -> None:
+        self._line.wait(self._attempt.expect_trigger, dag_id)
+
+    def _load(self) -> Any:
+        try:
+            self._dag = self._attempt.definition.load()
+            self._dag.get_task(self._attempt.result.id)
+        except IMPORT_ERRORS as error:
+            self.failed(error)
+            raise
+        return self._dag
+
+    def _render(self, render: Callable[..., Any], ti: Any, *args: Any, **kwargs: Any) -> Any:
+        """The last step before `execute`: by now a mapped task has become an operator."""
+        if stub := self._attempt.stub:
+            original = ti.task
+            with suppress(Exception):  # its templates may need the very system that is missing
+                render(ti, *args, **kwargs)
+            stub.replace(ti.task)
+            return original
+        original = render(ti, *args, **kwargs)
+        self._operator = operator = ti.task
+        fields = {name: getattr(operator, name, None) for name in operator.template_fields}
+        self._line.tell(self._attempt.note_rendered, fields)
+        sensors.aim_at_today(operator)
+        return original
+
+    def _after_poke(self, next_interval: Callable[..., float], sensor: Any, *args: Any) -> float:
+        interval = next_interval(sensor, *args)
+        left = sensor.timeout - args[1]()  # the second argument tells how long it has run
+        unrendered = self._dag.task_dict[self._attempt.result.id]
+        idle_for = sensors.idle_time(sensor, unrendered, versions.CURRENT_CONTEXT[-1], interval, left)
+        self._line.tell(self._attempt.note_poke, idle_for)
+        return interval
+
+    def _virtualenv(self, prepare: Callable[..., str], **arguments: Any) -> str:
+        return link_environment(self._line, self._attempt.simulation.virtualenvs, prepare, **arguments)
+
+    def _kill(self) -> None:
+        """A task that is killed from outside runs `on_kill`, and no callbacks."""
+        if self._operator is not None:
+            vars(self._operator).update(on_failure_callback=[], on_retry_callback=[], email=None)
+            with suppress(Exception):
+                self._operator.on_kill()

@@ -1,0 +1,1 @@
+"""What Linux itself holds a worker to, C code and programs included."""

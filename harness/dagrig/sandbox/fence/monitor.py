@@ -1,0 +1,144 @@
+"""Reads the system calls that a worker's filter holds back, and lets each go on or fail."""
+
+import errno
+import fcntl
+import os
+import select
+import socket
+import struct
+import sys
+from contextlib import suppress
+from functools import cache
+from threading import Thread
+from typing import Protocol
+
+from dagrig.errors import DagrigError
+from dagrig.sandbox.fence import system_calls
+from dagrig.sandbox.fence.system_calls import ALTER, ALTER_LINK, DIAL, OPEN, Call, Target
+
+_RECEIVE, _REPLY, _GO_ON = 0xC0502100, 0xC0182101, 1
+_NOTICE, _ANSWER = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
+_WORKING_FOLDER, _NO_FOLLOW = -100, 0x100
+_LONGEST_PATH, _LONGEST_ADDRESS = 4096, 128
+
+
+class Judge(Protocol):
+    """Each method raises the OSError with which the call is to fail."""
+
+    def write(self, pid: int, path: str, action: str, flags: int) -> None:
+        """`path` is whole, as the caller would write it."""
+
+    def dial(self, pid: int, host: str, port: int, is_probe: bool) -> tuple[str, int]:
+        """Where the connection or packet goes. A probe is the `connect` of a UDP socket, which sends nothing."""
+
+    def dial_file(self, pid: int, path: str) -> None:
+        """A Unix socket. An abstract one starts with NUL."""
+
+    def seen_from(self, pid: int, path: str) -> str:
+        """A path that /proc shows for the caller, as the caller would write it."""
+
+
+@cache
+def works() -> bool:
+    """Whether this machine lets us. Tried on a thread, since a filter is for good."""
+    listeners: list[int] = []
+
+    def attempt() -> None:
+        with suppress(OSError):
+            listeners.append(system_calls.hold_back(exempt_socket=0))
+
+    can_go_on = sys.platform == "linux" and [*map(int, os.uname().release.split(".")[:2])] >= [5, 8]
+    if can_go_on and system_calls.calls():
+        thread = Thread(target=attempt, name="dagrig-fence")
+        thread.start()
+        thread.join()
+    for listener in listeners:
+        os.close(listener)
+    return bool(listeners)
+
+
+def watch(listener: int, judge: Judge) -> None:
+    """On a thread, until the last process behind that filter has ended."""
+    Thread(target=_serve, args=(listener, judge), name="dagrig-monitor", daemon=True).start()
+
+
+def _serve(listener: int, judge: Judge) -> None:
+    waiting = select.poll()
+    waiting.register(listener, select.POLLIN)
+    try:
+        while waiting.poll()[0][1] & select.POLLIN:
+            with suppress(FileNotFoundError):  # the caller was killed, or a signal has made it start again
+                notice = bytearray(_NOTICE.size)
+                fcntl.ioctl(listener, _RECEIVE, notice)
+                number, pid, _, call, _, _, *arguments = _NOTICE.unpack(notice)
+                failure = _HeldCall(pid, system_calls.calls()[call], arguments, judge).failure()
+                fcntl.ioctl(listener, _REPLY, _ANSWER.pack(number, 0, -failure, 0 if failure else _GO_ON))
+    finally:
+        os.close(listener)
+
+
+class _HeldCall:
+    def __init__(self, pid: int, call: Call, arguments: list[int], judge: Judge) -> None:
+        self._pid, self._call, self._arguments, self._judge = pid, call, arguments, judge
+
+    def failure(self) -> int:
+        """The error number for it to fail with, or 0."""
+        try:
+            self._memory = os.open(f"/proc/{self._pid}/mem", os.O_RDWR)
+            try:
+                for target in self._call.targets:
+                    self._dial(target) if target.action == DIAL else self._write(target)
+            finally:
+                os.close(self._memory)
+        except OSError as error:
+            return error.errno or errno.EACCES
+        except (DagrigError, OverflowError, struct.error):  # a server that cannot start, or a wild pointer
+            return errno.EACCES
+        return 0
+
+    def _write(self, target: Target) -> None:
+        pointer = 0 if target.name is None else self._arguments[target.name]
+        path = os.fsdecode(os.pread(self._memory, _LONGEST_PATH, pointer).partition(b"\0")[0]) if pointer else ""
+        descriptor = _WORKING_FOLDER if target.folder is None else _signed(self._arguments[target.folder])
+        if not path.startswith("/"):
+            link = f"/proc/{self._pid}/" + ("cwd" if descriptor == _WORKING_FOLDER else f"fd/{descriptor}")
+            folder = os.readlink(link)
+            if not folder.startswith("/") or not os.stat(link).st_nlink:  # a pipe, or something that has no name
+                return
+            path = os.path.join(self._judge.seen_from(self._pid, folder), path)
+        flags = 0 if target.flags is None else self._arguments[target.flags]
+        action = ALTER_LINK if target.action == ALTER and flags & _NO_FOLLOW else target.action
+        self._judge.write(self._pid, path, action, flags if action == OPEN else 0)
+
+    def _dial(self, target: Target) -> None:
+        assert target.name
+        pointer, length = self._arguments[target.name : target.name + 2]
+        if self._call.name in ("sendmsg", "sendmmsg"):  # the address comes first in the message's header
+            pointer, length = struct.unpack("PI", os.pread(self._memory, 12, pointer))
+        address = os.pread(self._memory, min(length & 0xFFFFFFFF, _LONGEST_ADDRESS), pointer) if pointer else b""
+        family = int.from_bytes(address[:2], sys.byteorder)
+        if family == socket.AF_UNIX:
+            self._dial_file(address[2:])
+        elif family in (socket.AF_INET, socket.AF_INET6):
+            start, end = (4, 8) if family == socket.AF_INET else (8, 24)
+            host = socket.inet_ntop(family, address[start:end].ljust(end - start)).removeprefix("::ffff:")
+            asked = host, int.from_bytes(address[2:4])
+            found = self._judge.dial(self._pid, *asked, is_probe=self._is_probe())
+            if found != asked:  # the kernel reads the address only once the call goes on
+                number = f"::ffff:{found[0]}" if family == socket.AF_INET6 else found[0]
+                os.pwrite(self._memory, found[1].to_bytes(2), pointer + 2)
+                os.pwrite(self._memory, socket.inet_pton(family, number), pointer + start)
+
+    def _dial_file(self, name: bytes) -> None:
+        path = os.fsdecode(name if name.startswith(b"\0") else name.partition(b"\0")[0])
+        if not path.startswith(("/", "\0")):
+            path = os.path.join(self._judge.seen_from(self._pid, os.readlink(f"/proc/{self._pid}/cwd")), path)
+        self._judge.dial_file(self._pid, path)
+
+    def _is_probe(self) -> bool:
+        protocol = os.getxattr(f"/proc/{self._pid}/fd/{_signed(self._arguments[0])}", "system.sockprotoname")
+        return self._call.name == "connect" and protocol.startswith(b"UDP")
+
+
+def _signed(word: int) -> int:
+    return int.from_bytes(word.to_bytes(8, "little")[:4], "little", signed=True)
