@@ -25,6 +25,7 @@ _THE_REAL_HOME = re.compile(
 _DEFAULTS = {
     "core.load_examples": "False",
     "core.hostname_callable": "socket.gethostname",  # the default looks the name up on the network
+    "core.min_serialized_dag_update_interval": "0",  # a test may change its DAG, and run it again at once
     "database.load_default_connections": "False",
     "logging.colored_console_log": "False",
 }

@@ -27,6 +27,11 @@ _DagBag = find("airflow.dag_processing.dagbag:DagBag", "airflow.models.dagbag:Da
 _FIELDS = ("id", "task_id", "dag_id", "run_id", "try_number", "dag_version_id", "region_id", "region_index")
 
 
+class _Supervisor(supervisor.ActivitySubprocess):  # type: ignore[misc]
+    def kill(self, *args: Any, **kwargs: Any) -> None:
+        """Whoever forked the worker ends it."""
+
+
 class Supervisor:
     """With no task instance, it serves code that is no task but may read Variables: a parse, a trigger, a callback."""
 
@@ -52,7 +57,7 @@ class Supervisor:
         ti_id = self.ti.id if self.ti else UUID(int=0)
         client, log = self._client(), structlog.get_logger(logger_name="task").bind()
         tracker = getattr(supervisor, "PsutilTracker", lambda process: process)(worker)
-        self._process = process = supervisor.ActivitySubprocess(
+        self._process = process = _Supervisor(
             id=ti_id,
             pid=worker.pid,
             stdin=self._socket,
@@ -65,7 +70,12 @@ class Supervisor:
         selector.register(self._socket, selectors.EVENT_READ, reader)
         if self.ti:
             details = {"ti": self.ti, "dag_rel_path": "", "bundle_info": comms.BundleInfo(name=BUNDLE)}
-            process._on_child_started(**_taken_by(process._on_child_started, **details, sentry_integration=""))
+            try:
+                process._on_child_started(**_taken_by(process._on_child_started, **details, sentry_integration=""))
+            except ServerResponseError as error:
+                print(f"Airflow refused to start the task: {error.detail}")
+                worker.kill()
+                self.ti = None
 
     def finish(self, exit_code: int) -> None:
         """In the test's process, once the worker has ended."""
