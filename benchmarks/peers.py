@@ -78,14 +78,14 @@ PEERS = ("dagrig", "in-a-box", "stock")
 
 
 class Project:
-    def __init__(self, scratch, side, runs, other_files=0):
+    def __init__(self, scratch, side, runs, other_files=0, imports=""):
         """One test for each entry of `runs`, which is the number of tasks in its DAG."""
         self.side = side
         self.path = Path(TemporaryDirectory(dir=scratch).name)
         (self.path / "dags").mkdir(parents=True)
         chains = {f"chain_{tasks}": tasks for tasks in runs} | {f"other_{number}": 4 for number in range(other_files)}
         for name, tasks in chains.items():
-            (self.path / f"dags/{name}.py").write_text(CHAIN.format(name=name, tasks=tasks))
+            (self.path / f"dags/{name}.py").write_text(imports + CHAIN.format(name=name, tasks=tasks))
         (self.path / "pyproject.toml").write_text("[tool.dagrig]\n")
         (self.path / "conftest.py").write_text(TIMER + STOCK_HOME * (side == "stock"))
         (self.path / "test_it.py").write_text(f"import pytest\n@pytest.mark.parametrize('tasks', {runs}){TESTS[side]}")
@@ -129,15 +129,15 @@ def further_run(scratch):
 
 
 def further_task(scratch):
-    for tasks, repeats in ((4, 12), (100, 2)):
+    for tasks, repeats, imports in ((4, 12, ""), (4, 12, "import pandas"), (100, 2, "")):
 
         def measure(project, tasks=tasks):
             seconds = project.tests()[2:]
             return (median(seconds[1::2]) - median(seconds[::2])) / (tasks - 1)
 
-        projects = {side: Project(scratch, side, [1, 4, *[1, tasks] * repeats]) for side in PEERS}
+        projects = {side: Project(scratch, side, [1, 4, *[1, tasks] * repeats], imports=imports) for side in PEERS}
         measures = {side: lambda project=project: measure(project) for side, project in projects.items()}
-        show(f"Each further task, in a DAG of {tasks}", in_turn(measures, rounds=3))
+        show(f"Each further task, in a DAG of {tasks} {imports}", in_turn(measures, rounds=3))
 
 
 def watch(scratch):

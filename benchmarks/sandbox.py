@@ -7,8 +7,8 @@ unpatched `open` and `listdir`.
 
 import builtins
 import os
+import resource
 import sys
-import time
 from contextlib import nullcontext
 from pathlib import Path
 from statistics import median
@@ -42,6 +42,11 @@ def reading_dag(name, folder, sandboxed):
     return dag
 
 
+def cpu_seconds():
+    """This process's and its workers'."""
+    return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+
+
 def main(session, rounds):
     session.warm_up()
     with session.rig() as rig:
@@ -51,9 +56,9 @@ def main(session, rounds):
         seconds = {dag.dag_id: [] for dag in dags}
         for turn in range(rounds + 1):
             for dag in dags[:: 1 if turn % 2 else -1]:
-                start = time.process_time()
+                start = cpu_seconds()
                 run = rig.run(dag)
-                seconds[dag.dag_id].append(time.process_time() - start)
+                seconds[dag.dag_id].append(cpu_seconds() - start)
                 assert run.tasks["read"].xcom == 2 * FILES
     sandboxed, plain = (median(times[1:]) for times in seconds.values())
     print(f"A run that reads {FILES:,} files, median CPU time of {rounds}:")

@@ -7,7 +7,7 @@ from dagrig.doctor.finding import Finding
 from dagrig.workspace import Workspace, remove
 
 # By name, since DAGRIG_CACHE may be a folder that holds other things too.
-_CACHES = ("airflow", "environments", "servers", "templates")
+_CACHES = ("airflow", "environments", "servers", "templates", "virtualenvs")
 
 
 def check_leftovers(clean: bool) -> Finding:
