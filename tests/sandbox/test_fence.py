@@ -158,6 +158,28 @@ def test_c_code_finds_a_private_folder_or_is_told_why_not(rig, decoy, is_mounted
     assert decoy.read_text() == "real"
 
 
+def test_a_job_in_the_background_is_still_served_and_held(rig, decoy):
+    job = f"while [ ! -e /tmp/go ]; do :; done; date +%Y > /tmp/year; chmod 777 {decoy}; mv /tmp/year /tmp/done"
+    before = state_of(decoy)
+
+    with pytest.raises(DagrigError, match=str(decoy)):
+        run(rig, f"( ({job}) & ); touch /tmp/go; while [ ! -e /tmp/done ]; do :; done", logical_date="2025-06-01")
+
+    assert (rig.files.read("/tmp/done"), state_of(decoy)) == (b"2025\n", before)
+
+
+def test_a_program_that_hides_its_memory_writes_private_files_only(rig, decoy):
+    def work():
+        libc.prctl(4, 0, 0, 0, 0)
+        return [c_write("private"), c_write(decoy), libc.chmod(bytes(decoy), 0o777)]
+
+    before = state_of(decoy)
+    with suppress(DagrigError):  # root can read it all the same, and names the attempt
+        assert run(rig, work) == [3, -1, -1]
+
+    assert (rig.files.read("private"), state_of(decoy)) == (b"new", before)
+
+
 def test_what_would_change_nothing_is_no_refusal(rig, decoy):
     def work():
         missing = bytes(decoy) + b".none"

@@ -1,7 +1,6 @@
 """Clears up after runs that were killed: at once where it can, and otherwise when the next run starts."""
 
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -60,23 +59,29 @@ def _end_process(folder: Path) -> None:
 
 def _end_workers(workspace: Path) -> None:
     """They share their session's locks, so until they have ended nothing of its looks abandoned."""
-    leaders = {int(file.name) for file in (workspace / WORKERS).glob("[0-9]*")}
     doomed = []
     for process in psutil.process_iter():
         with suppress(OSError, psutil.Error):
-            if os.getpgid(process.pid) in leaders or (TICKET in process.environ() and _is_from(process, workspace)):
+            if _is_worker(process, workspace) or _is_program(process, workspace):
                 doomed += [process, *process.children(recursive=True)]
     for process in doomed:
         with suppress(psutil.Error):
-            process.send_signal(signal.SIGKILL)
+            process.kill()
     deadline = time.monotonic() + 3
     while any(map(_is_alive, doomed)) and time.monotonic() < deadline:
         time.sleep(0.01)
 
 
-def _is_from(program: psutil.Process, workspace: Path) -> bool:
+def _is_worker(process: psutil.Process, workspace: Path) -> bool:
+    """Or a fork of one. The id of a group may have passed to another, but that would not have the file open."""
+    file = workspace / WORKERS / str(os.getpgid(process.pid))
+    return file.exists() and any(opened.path == str(file) for opened in process.open_files())
+
+
+def _is_program(process: psutil.Process, workspace: Path) -> bool:
     """A task's programs have their test's stand-ins on the PATH."""
-    return f"{workspace}/" in program.environ().get("PATH", "")
+    variables = process.environ()
+    return TICKET in variables and f"{workspace}/" in variables.get("PATH", "")
 
 
 def _is_alive(process: psutil.Process) -> bool:

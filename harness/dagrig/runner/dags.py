@@ -34,7 +34,7 @@ class Dags(Mapping[str, Any]):
         runtime: Runtime,
         workers: Workers,
         new_parser: Callable[..., Parser],
-        dag_code: Callable[[], AbstractContextManager[object]],
+        dag_code: Callable[[bool], AbstractContextManager[object]],
         on_error: Callable[[str, BaseException], object],
         hints_for: Callable[[BaseException], list[str]],
     ) -> None:
@@ -50,7 +50,7 @@ class Dags(Mapping[str, Any]):
         __tracebackhide__ = True
         if dag_id not in self._held:
             path = self._home(dag_id, self._known)  # a worker has tried it first, behind the fence
-            with self._dag_code():
+            with self._dag_code(True):
                 file = self._parse([path], inline=True)[path]
                 if file.error:
                     raise self._import_error({path: file.error})
@@ -84,13 +84,12 @@ class Dags(Mapping[str, Any]):
     def definition(self, wanted: Any, tasks: Sequence[str] | None, inline: bool) -> Definition:
         """Of the DAG to run, which is given by its id or as an object. Call in DAG code."""
         __tracebackhide__ = True
-        dag_id, load = self._identify(wanted)
-        if load:
-            path = Path(load().fileloc)
-            file = self._run_parser({path: lambda: {dag_id: prepared(load())}}, inline, dag_id, tasks)[path]
+        dag_id, own = self._identify(wanted)
+        if own:
+            load_file: Loader = partial(_as_a_file, own)
+            (file,) = self._run_parser({Path(own().fileloc): load_file}, inline, dag_id, tasks).values()
             if file.error:
                 raise file.error
-            whole: Callable[[], Any] = lambda: prepared(load())  # noqa: E731
         else:
             files: dict[Path, ParsedFile] = {}
 
@@ -99,12 +98,16 @@ class Dags(Mapping[str, Any]):
                 return files
 
             path = self._home(dag_id, parse)
-            file, load_file = files[path], self._loader(path)
-            whole = lambda: (file.objects or load_file())[dag_id]  # noqa: E731
+            file, load_file = files[path], partial(self._load, path)
+
+        def load() -> Any:
+            dag = (file.objects or load_file())[dag_id]
+            return subset(dag, list(tasks)) if tasks else dag
+
         parsed = file.dags[dag_id]
         if tasks is not None:
             check_names(dag_id, parsed.task_ids, tasks)
-        return Definition(parsed, (lambda: subset(whole(), list(tasks))) if tasks else whole, [] if load else file.code)
+        return Definition(parsed, load, [] if own else file.code)
 
     def forget(self) -> None:
         """Parse afresh from now on: what a DAG file reads, such as a Variable, may have changed."""
@@ -149,19 +152,16 @@ class Dags(Mapping[str, Any]):
 
     def _known(self, paths: list[Path]) -> dict[Path, ParsedFile]:
         if new := [path for path in paths if path not in self._files]:
-            with self._dag_code():
+            with self._dag_code(False):
                 self._files |= self._parse(new, inline=False)
         return {path: self._files[path] for path in paths}
 
     def _parse(self, paths: list[Path], inline: bool, *wanted: Any) -> dict[Path, ParsedFile]:
         self._imports.read_ahead(paths)
-        return self._run_parser({path: self._loader(path) for path in paths}, inline, *wanted)
+        return self._run_parser({path: partial(self._load, path) for path in paths}, inline, *wanted)
 
     def _run_parser(self, loaders: dict[Path, Loader], inline: bool, *wanted: Any) -> dict[Path, ParsedFile]:
         return self._new_parser(*wanted).parse(loaders, self._workers, inline)
-
-    def _loader(self, path: Path) -> Loader:
-        return partial(self._load, path)
 
     def _load(self, path: Path) -> dict[str, Any]:
         return dags_in(path, self._imports.code_of(str(path)), self._settings.dags)
@@ -187,3 +187,9 @@ class Dags(Mapping[str, Any]):
     def _name(self, path: Path) -> str:
         root = self._settings.root
         return str(path.relative_to(root) if path.is_relative_to(root) else path)
+
+
+def _as_a_file(own: Callable[[], Any]) -> dict[str, Any]:
+    """The test's own DAG object, in the form of a file's DAGs."""
+    dag = prepared(own())
+    return {dag.dag_id: dag}

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -88,7 +88,7 @@ class Deployment:
         watchdog = Watchdog(self._settings.task_limit, Clients(self._pool, self._sandbox))
         simulation = Simulation(self._clock, self._workers, watchdog, self.dags, stubs, inline)
         self._workers.begin_run()
-        with ExitStack() as afterwards, self._dag_code():
+        with ExitStack() as afterwards, self._dag_code(inline):
             definition, dates = self._definition_and_dates(dag, logical_date, names, inline)
             self._patches.raise_lost()
             self._check_stubs(definition, stubs)
@@ -150,7 +150,7 @@ class Deployment:
         if (binding := self._bindings.get(conn_id)) is None:
             return None
         try:
-            with self._runtime.output.paused(), self._clock.paused():
+            with self._sandbox.guard.addresses.lock, self._runtime.output.paused(), self._clock.paused():
                 return json.dumps({"conn_type": "generic"} | self._sandbox.connection(binding), default=str)
         except Exception as error:  # Airflow would log it, and say that the id is not defined
             self._errors.append(error)
@@ -168,8 +168,8 @@ class Deployment:
             self._sandbox.raise_refusals()
 
     @contextmanager
-    def _dag_code(self) -> Iterator[None]:
-        """Around all that may run the project's code, or fork a worker that does."""
+    def _dag_code(self, inline: bool) -> Iterator[None]:
+        """Around all that runs the project's code: in this process, if it is `inline`, or else in workers."""
         if self._in_dag_code:
             with self._sandbox.inside():
                 yield
@@ -184,7 +184,7 @@ class Deployment:
             clock_functions.switched(),
             self._sandbox.inside(),
             self._workers.noting_warnings(),
-            exits_contained(),
+            exits_contained() if inline else nullcontext(),
             runtime.imports.modules.borrowed(),
         ):
             yield

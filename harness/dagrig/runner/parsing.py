@@ -90,6 +90,7 @@ class Parser:
         self._files[Path(path)] = ParsedFile(dags, error, code)
 
     def _work(self, loaders: dict[Path, Loader], line: Line) -> None:
+        self._plugins.allow()
         if self._wanted:
             with self._plugins.naming_files(lambda file: line.ask(self._sandbox.importing, file)):
                 line.ask(self.note_plugins, self._plugins.load())
@@ -103,7 +104,8 @@ class Parser:
             else:
                 code = filter(None, map(file_of, self._modules.imported().values()))
                 line.ask(self.note_file, str(path), dags, None, list(code))
-                self._files.get(path, ParsedFile()).objects = objects
+                if line.is_inline:
+                    self._files[path].objects = objects
 
     def _described(self, whole: Any) -> ParsedDag:
         is_wanted = whole.dag_id == self._wanted

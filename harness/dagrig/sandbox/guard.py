@@ -127,7 +127,7 @@ class Guard:
         self.sleepers.close()
         if gateway := vars(self).pop("gateway", None):
             gateway.close()
-        self.fence.mounts.close()
+        self.fence.close()
 
     def _socket(self, path: str) -> str:
         """A Unix socket's real path. One on the private disk is the tasks' own, as multiprocessing's are."""

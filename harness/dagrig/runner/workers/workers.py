@@ -146,7 +146,6 @@ class Workers:
                 for set_aside in own_state_set_aside, partial(self._on_the_clock, None):
                     fiber.set_aside.append(set_aside)
                     stack.callback(fiber.set_aside.pop)
-            self._plugins.allow()
             job.work(line)
         return Exit()
 

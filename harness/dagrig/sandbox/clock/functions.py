@@ -131,9 +131,13 @@ def switched() -> Iterator[None]:
 
 
 def _find_holders() -> None:
-    for module_name, module in list(sys.modules.items()):
-        if _searched.get(module_name) is not module:
-            _searched[module_name] = module
+    if (len(sys.modules), next(reversed(sys.modules))) == (len(_searched), next(reversed(_searched), None)):
+        return
+    before = _searched.copy()
+    _searched.clear()
+    _searched.update(sys.modules)
+    for module_name, module in _searched.items():
+        if before.get(module_name) is not module:
             names = globals_of(module).copy()
             is_concerned = module_name.partition(".")[0] not in _KEEP_REAL_TIME
             if is_concerned and not _by_original.keys().isdisjoint(map(id, names.values())):

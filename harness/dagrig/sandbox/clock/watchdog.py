@@ -45,6 +45,7 @@ class Watchdog:
         self._held_up: set[object] = set()
         self._newly_held_up: set[object] = set()
         self._giving_way: set[object] = set()  # the clients whose tasks wait for a sleeper's lock
+        self._pauses: set[object] = set()
         self._turn: tuple[Fiber, float] | None = None
         self._done = threading.Event()
         self._delivered = threading.Event()
@@ -80,18 +81,21 @@ class Watchdog:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        fiber = self._turn[0] if self._turn else None
-        self.watch(None)
+        """From any thread."""
+        pause, began = object(), real_monotonic()
+        self._pauses.add(pause)
         try:
             yield
         finally:
-            self.watch(fiber)
+            if turn := self._turn:
+                turn[0].real_seconds -= real_monotonic() - max(began, turn[1]) if len(self._pauses) == 1 else 0
+            self._pauses.discard(pause)
 
     def _patrol(self) -> None:
         main = threading.main_thread().ident
         assert main
         while not self._done.wait(_TICK):
-            if not (turn := self._turn):
+            if self._pauses or not (turn := self._turn):
                 continue
             fiber, began = turn
             self._repeat_alarm(fiber)
@@ -135,7 +139,7 @@ class Watchdog:
 
     def _interrupt(self, signum: int, frame: FrameType | None) -> None:
         self._delivered.set()
-        if self._turn:
+        if self._turn and not self._pauses:
             fiber = self._turn[0]
             with fiber.turn.interruption() if fiber.turn else nullcontext():
                 self._act(fiber)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from dagrig.errors import DagrigError, suggest
 from dagrig.hooks import landlock
 from dagrig.hooks.disk import DEVICES, WRITABLE
+from dagrig.hooks.libc import call
 from dagrig.hooks.sockets import stand_in_for
 from dagrig.hooks.state import placed
 from dagrig.sandbox import layout
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 PARTS = ("mounts", "monitor", "landlock")
 WITHOUT = "DAGRIG_WITHOUT"
+_SHOW_MEMORY, _ADOPT_ORPHANS = 4, 36  # PR_SET_DUMPABLE and PR_SET_CHILD_SUBREAPER
 _HOSTS = Path("/etc/hosts")
 
 
@@ -57,6 +59,13 @@ class Fence:
                 self._disk.copy_sources()
             self._write_hosts()
             self.mounts.update(create=True)
+        if self.has_monitor and monitor.yama_level():  # a job in the background must stay a descendant
+            call("prctl", _ADOPT_ORPHANS, 1, 0, 0, 0)
+
+    def close(self) -> None:
+        self.mounts.close()
+        if self.has_monitor and monitor.yama_level():
+            call("prctl", _ADOPT_ORPHANS, 0, 0, 0, 0)
 
     @placed(inside=False)
     def update(self) -> None:
@@ -72,6 +81,7 @@ class Fence:
         if rules and not is_mounted:
             landlock.restrict(**rules, unix_sockets=not self.has_monitor)
         if self.has_monitor:
+            call("prctl", _SHOW_MEMORY, 1, 0, 0, 0)
             listener = system_calls.hold_back(exempt_socket=line.fileno())
             socket.send_fds(line, [b"\0"], [listener])
             os.close(listener)

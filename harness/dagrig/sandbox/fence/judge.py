@@ -11,7 +11,7 @@ from dagrig.hooks.sockets import LOOPBACK, is_number
 from dagrig.hooks.state import process
 from dagrig.rooted import real_path
 from dagrig.sandbox.fence.mounts import Mounts
-from dagrig.sandbox.fence.system_calls import ALTER, ALTER_LINK, CREATE, OPEN, REMOVE
+from dagrig.sandbox.fence.system_calls import ALTER, ALTER_LINK, CREATE, DIAL, OPEN, REMOVE
 from dagrig.tracebacks import is_library
 
 if TYPE_CHECKING:
@@ -34,6 +34,13 @@ class Judge:
 
     def seen_from(self, pid: int, path: str) -> str:
         return path.removeprefix(self._mounts.root) or "/"
+
+    def unreadable(self, pid: int, actions: set[str]) -> None:
+        """It may go on with what another part of the fence holds it to."""
+        fence = self._guard.fence
+        unheld = {DIAL} if fence.has_mounts else {DIAL, ALTER, ALTER_LINK} if fence.has_landlock else actions
+        if actions & unheld:
+            raise OSError(errno.EACCES, "it may not be the test's")
 
     def write(self, pid: int, path: str, action: str, flags: int) -> None:
         follows = action == ALTER or (action == OPEN and not flags & (os.O_NOFOLLOW | os.O_EXCL))

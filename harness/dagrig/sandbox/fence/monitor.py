@@ -9,6 +9,7 @@ import struct
 import sys
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from threading import Thread
 from typing import Protocol
 
@@ -34,6 +35,9 @@ class Judge(Protocol):
     def dial_file(self, pid: int, path: str) -> None:
         """A Unix socket. An abstract one starts with NUL."""
 
+    def unreadable(self, pid: int, actions: set[str]) -> None:
+        """The caller hides its memory, as ssh-agent does, so nothing tells what it names."""
+
     def seen_from(self, pid: int, path: str) -> str:
         """A path that /proc shows for the caller, as the caller would write it."""
 
@@ -48,13 +52,20 @@ def works() -> bool:
             listeners.append(system_calls.hold_back(exempt_socket=0))
 
     can_go_on = sys.platform == "linux" and [*map(int, os.uname().release.split(".")[:2])] >= [5, 8]
-    if can_go_on and system_calls.calls():
+    if can_go_on and system_calls.calls() and yama_level() < 2:
         thread = Thread(target=attempt, name="dagrig-fence")
         thread.start()
         thread.join()
     for listener in listeners:
         os.close(listener)
     return bool(listeners)
+
+
+@cache
+def yama_level() -> int:
+    """At 1, a process may read the memory of its descendants only. Above that, of none."""
+    setting = Path("/proc/sys/kernel/yama/ptrace_scope")
+    return int(setting.read_text()) if setting.exists() else 0
 
 
 def watch(listener: int, judge: Judge) -> None:
@@ -84,7 +95,11 @@ class _HeldCall:
     def failure(self) -> int:
         """The error number for it to fail with, or 0."""
         try:
-            self._memory = os.open(f"/proc/{self._pid}/mem", os.O_RDWR)
+            try:
+                self._memory = os.open(f"/proc/{self._pid}/mem", os.O_RDWR)
+            except PermissionError:
+                self._judge.unreadable(self._pid, {target.action for target in self._call.targets})
+                return 0
             try:
                 for target in self._call.targets:
                     self._dial(target) if target.action == DIAL else self._write(target)

@@ -68,9 +68,10 @@ class ImportMirror(Mirror):
     def leave(self, line: ForkLine) -> None:
         changed = {name for name, _ in os.environb.items() ^ self._environment.items()}
         files = {name: file_of(module) for name, module in line.new_modules.all().items()}
-        # A library may read a variable that the DAG sets just before it imports it.
+        # A library may read a variable that the DAG sets just before it imports it. Production has Airflow's already.
         may_share = all(b"AIRFLOW" in name for name in changed)
-        libraries = [name for name, file in files.items() if may_share and file and is_library(file)]
+        libraries = [name for name, file in files.items() if file and is_library(file)]
+        libraries = [name for name in libraries if may_share or name.startswith("airflow.")]
         own = [file for file in files.values() if file.endswith(".py") and not is_library(file)]
         if self._tried.issuperset(libraries) and self._compiled.keys() >= set(own):
             return
