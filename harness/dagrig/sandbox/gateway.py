@@ -3,6 +3,7 @@
 import json
 import secrets
 import socket
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -44,20 +45,20 @@ class Gateway:
 
     def _answer(self, client: socket.socket) -> None:
         """The other end of `hooks.questions.ask`."""
-        with client.makefile("rb") as lines:
-            try:
-                secret, question, arguments = json.loads(lines.readline())
-            except ValueError:
-                return
-        if not secrets.compare_digest(secret, self._secret):
-            return
+        with client.makefile("rb") as lines, suppress(ValueError):
+            for line in lines:
+                secret, question, arguments = json.loads(line)
+                if not secrets.compare_digest(secret, self._secret):
+                    return
+                client.sendall(json.dumps(self._reply(question, arguments)).encode() + b"\n")
+
+    def _reply(self, question: str, arguments: list[Any]) -> tuple[str | None, Any]:
+        """Why it is refused, or else the answer."""
         answer = self.resolve if question == "resolve" else getattr(self._guard, question)
-        reply: tuple[str | None, Any]
         try:
-            reply = None, answer(*arguments)
+            return None, answer(*arguments)
         except Exception as error:
-            reply = getattr(error, "strerror", None) or str(error), None
-        client.sendall(json.dumps(reply).encode() + b"\n")
+            return getattr(error, "strerror", None) or str(error) or repr(error), None
 
     def _relay(self, address: Address, client: socket.socket) -> None:
         splice(client, self._guard.resolve(*address))

@@ -109,12 +109,15 @@ class Copier:
         return None, id(kind), kind.__module__, kind.__qualname__, bases
 
 
-def _dumped(value: object, override: Callable[[Any], Any]) -> bytes:
-    class Pickler(pickle.Pickler):
-        reducer_override = staticmethod(override)
+class _Pickler(pickle.Pickler):
+    reducer_override: Any
 
+
+def _dumped(value: object, override: Callable[[Any], Any]) -> bytes:
     file = io.BytesIO()
-    Pickler(file).dump(value)
+    pickler = _Pickler(file)
+    pickler.reducer_override = override
+    pickler.dump(value)
     return file.getvalue()
 
 

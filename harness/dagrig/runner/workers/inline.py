@@ -36,6 +36,7 @@ def own_state_set_aside() -> Iterator[None]:
 def exits_contained() -> Iterator[None]:
     """Around DAG code in this process. What it leaves for its exit is done now, while the sandbox still holds it."""
     real_exit, register, ours = os._exit, atexit.register, os.getpid()
+    promotions = _promotions()
     at_exit: list[Callable[[], object]] = []
 
     def register_for_now(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -53,4 +54,9 @@ def exits_contained() -> Iterator[None]:
         while at_exit:
             with suppress(Exception):
                 at_exit.pop()()
-        gc.collect()
+        gc.collect(1 if _promotions() == promotions else 2)  # as far as its objects can have got
+
+
+def _promotions() -> int:
+    """How often the collector has moved objects to its oldest generation, which is slow to walk."""
+    return sum(generation["collections"] for generation in gc.get_stats()[1:])

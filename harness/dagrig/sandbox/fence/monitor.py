@@ -18,6 +18,7 @@ from dagrig.sandbox.fence import system_calls
 from dagrig.sandbox.fence.system_calls import ALTER, ALTER_LINK, DIAL, OPEN, Call, Target
 
 _RECEIVE, _REPLY, _GO_ON = 0xC0502100, 0xC0182101, 1
+_SET_FLAGS, _WAKE_ON_THIS_CORE = 0x40082104, 1
 _NOTICE, _ANSWER = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
 _WORKING_FOLDER, _NO_FOLLOW = -100, 0x100
 _LONGEST_PATH, _LONGEST_ADDRESS = 4096, 128
@@ -74,6 +75,8 @@ def watch(listener: int, judge: Judge) -> None:
 
 
 def _serve(listener: int, judge: Judge) -> None:
+    with suppress(OSError):  # before Linux 6.6
+        fcntl.ioctl(listener, _SET_FLAGS, _WAKE_ON_THIS_CORE)
     waiting = select.poll()
     waiting.register(listener, select.POLLIN)
     try:
