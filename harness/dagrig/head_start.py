@@ -8,6 +8,7 @@ from typing import Any
 
 import pytest
 
+from dagrig.hooks.install import install
 from dagrig.session import Session
 
 _SERVERS = ("postgres", "mongo", "sftp")
@@ -19,6 +20,7 @@ def begin(session: Session, tests: Iterable[pytest.Function]) -> None:
     functions = {function for test in tests for function in _functions_of(test)}
     names = {name for function in functions for name in _names_in(inspect.unwrap(function).__code__)}
     with suppress(Exception):
+        install()  # before a fixture can patch what it replaces
         with session.home.private():
             session.pool.prestart(kind for kind in _SERVERS if kind in names)
         if names & _NEED_AIRFLOW:

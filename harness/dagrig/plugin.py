@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from importlib import import_module
+from inspect import ismodule
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from zlib import crc32
@@ -155,7 +156,11 @@ def rig(request: pytest.FixtureRequest) -> Iterator["Rig"]:
     __tracebackhide__ = True
     if _SESSION not in request.config.stash:
         raise DagrigError("dagrig is off in this project. Run `dagrig init`, or add to pyproject.toml: [tool.dagrig]")
-    with request.config.stash[_SESSION].rig() as rig:
+    from dagrig.runner.own_imports import OwnImports
+
+    modules = (getattr(request.node, "module", None), *request.config.pluginmanager.get_plugins())
+    own_imports = OwnImports(getattr(request.node, "originalname", ""), filter(ismodule, modules))
+    with request.config.stash[_SESSION].rig(own_imports) as rig:
         if "tmp_path_factory" in request.fixturenames:  # any other test's tasks get a /tmp that is quite empty
             rig.share(request.getfixturevalue("tmp_path_factory").getbasetemp())
         yield rig

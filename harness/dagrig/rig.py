@@ -1,5 +1,6 @@
 """What a test holds."""
 
+import sys
 from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from datetime import date, timedelta
 from functools import cached_property
@@ -12,6 +13,8 @@ from dagrig.errors import DagrigError, Hang, suggest
 from dagrig.report.failure import describe
 from dagrig.report.masking import Masker, is_sensitive
 from dagrig.results import Outcome, Run
+from dagrig.runner.library_patches import library_patches
+from dagrig.runner.own_imports import OwnImports
 from dagrig.runner.stubs import Stubs
 from dagrig.sandbox.sandbox import Sandbox
 
@@ -29,8 +32,8 @@ if TYPE_CHECKING:
 class Rig:
     """Runs DAGs against servers that start when first needed, and that are clean at the start of every test."""
 
-    def __init__(self, session: "Session") -> None:
-        self._session = session
+    def __init__(self, session: "Session", own_imports: OwnImports | None = None) -> None:
+        self._session, self._own_imports = session, own_imports
         self._settings = session.settings
         self._bindings = dict(self._settings.connections)
         self._routes = list(self._settings.hosts.values())
@@ -104,6 +107,7 @@ class Rig:
             )
         self._session.clock.after(delay, action, label="rig.after")
 
+    @library_patches.lifted()
     def run(
         self,
         dag: Any,
@@ -129,6 +133,11 @@ class Rig:
                 "rig.run cannot be called during a run. Run the other DAG first, or have a task trigger it. "
                 "rig.after can still make its effects, such as a file or a row, appear late."
             )
+        if getattr(sys.modules.get("freezegun.api"), "freeze_factories", None):
+            raise DagrigError(
+                "rig.run cannot work under freezegun, since a run has a clock of its own. "
+                "Remove freeze_time, and choose the day with rig.run(..., logical_date=...)."
+            )
         observers = self._session.observers
         for observer in observers:
             observer.before_run(self)
@@ -149,6 +158,7 @@ class Rig:
         self.assert_faults_fired()
         return run
 
+    @library_patches.lifted()
     def assert_idempotent(self, dag: Any, logical_date: str | date | None = None, **options: Any) -> Run:
         """Run twice for one date, and fail with what the second run changed. Takes the arguments of `run`."""
         __tracebackhide__ = True
@@ -210,6 +220,7 @@ class Rig:
         generated = {secret for service in self.services.values() for secret in service.secrets()}
         return given | generated | {value for name, value in named.items() if is_sensitive(name)}
 
+    @library_patches.lifted()
     def close(self) -> None:
         try:
             self._sandbox.close()
@@ -218,6 +229,7 @@ class Rig:
             self._session.pool.release()
 
     @cached_property
+    @library_patches.lifted()
     def _airflow(self) -> "Deployment":
         self._session.warm_up()  # before anything imports Airflow
         from dagrig.runner.deployment import Deployment
@@ -227,9 +239,8 @@ class Rig:
                 observer.import_failed(self, dag_id, error)
 
         session = self._session
-        return Deployment(
-            session.runtime, session.clock, session.pool, self._sandbox, self._bindings, import_failed, session.mirrors
-        )
+        parts = session.runtime, session.clock, session.pool, self._sandbox
+        return Deployment(*parts, self._bindings, import_failed, session.mirrors, self._own_imports)
 
     def _reimport(self) -> None:
         if "_airflow" in vars(self):

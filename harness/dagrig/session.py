@@ -14,6 +14,7 @@ from dagrig.workspace import Workspace
 if TYPE_CHECKING:
     from dagrig.results import Run
     from dagrig.rig import Rig
+    from dagrig.runner.own_imports import OwnImports
     from dagrig.runner.runtime import Runtime
     from dagrig.runner.workers.mirrors import Mirror
     from dagrig.sandbox.clock.clock import Clock
@@ -71,12 +72,14 @@ class Session:
         return Runtime(self.home, lambda: self.terminal())
 
     @contextmanager
-    def rig(self) -> Iterator["Rig"]:
+    def rig(self, own_imports: "OwnImports | None" = None) -> Iterator["Rig"]:
         """A clean rig."""
         from dagrig.rig import Rig
+        from dagrig.runner.library_patches import library_patches
 
         with self.home.private():
-            rig = self.current_rig = Rig(self)
+            with library_patches.lifted():
+                rig = self.current_rig = Rig(self, own_imports)
             try:
                 yield rig
             finally:

@@ -2,6 +2,7 @@
 
 import asyncio
 import multiprocessing
+import os
 import sys
 import time
 from datetime import timedelta
@@ -89,6 +90,97 @@ def test_arguments_that_cannot_be_copied_still_tell_what_they_were(rig):
 
     alert.first.assert_called_once_with(token)
     assert alert.then.call_args.args[0]["ti"].task_id == "task_0"
+
+
+def test_what_a_task_sets_on_a_mock_comes_back(rig):
+    connect = mock.Mock()
+
+    def work():
+        connect().autocommit = True
+        with open("/tmp/report.csv", "w") as file:  # noqa: PTH123
+            connect().upload(file)
+
+    run(rig, work)
+
+    assert connect.return_value.autocommit is True
+    assert connect.return_value.upload.call_args.args[0].name == "/tmp/report.csv"
+
+
+@pytest.mark.parametrize("inline", [False, True])
+def test_a_patch_of_the_standard_library_reaches_tasks_and_not_dagrig(rig, inline):
+    def work():
+        os.makedirs("/data")  # noqa: PTH103
+        time.sleep(60)
+        return os.listdir("/data")  # noqa: PTH208
+
+    with DAG("doubled", start_date=START, schedule=None) as dag:
+        task(work)()
+    seen = []
+    rig.after(timedelta(seconds=1), lambda: seen.append(os.listdir("/")))  # noqa: PTH208
+    with mock.patch("os.listdir", return_value=["n.py"]), mock.patch("os.makedirs") as makedirs:
+        assert rig.run(dag, inline=inline).tasks["work"].xcom == ["n.py"]
+        assert os.makedirs is makedirs
+
+    makedirs.assert_called_once_with("/data")
+    assert seen == [["n.py"]]
+
+
+def test_open_can_be_patched(rig):
+    with mock.patch("builtins.open", mock.mock_open(read_data="secret")):
+        assert run(rig, lambda: open("/data/key").read()) == ["secret"]  # noqa: PTH123, SIM115
+
+
+def test_a_sensor_times_out_on_the_clock_though_sleep_is_patched(rig):
+    with DAG("waiting", start_date=START, schedule=None) as dag:
+        PythonSensor(task_id="wait", python_callable=lambda: False, poke_interval=600, timeout=3600)
+
+    with mock.patch("time.sleep"):
+        wait = rig.run(dag, expect="failed").tasks["wait"]
+
+    assert timedelta(hours=1) <= wait.elapsed < timedelta(hours=2)
+
+
+def test_a_module_is_the_tests_own_only_if_that_test_imports_it(project):
+    project.write(
+        {
+            "dags/region.py": "import os\nNAME = os.environ.get('AIRFLOW_REGION')\ndef fee():\n    return 1\n",
+            "dags/limits.py": "MOST = {'rows': 1}",
+            "dags/showing.py": """
+                from airflow import DAG
+                from airflow.decorators import task
+                import limits, region
+
+                with DAG("showing", schedule=None):
+                    task(lambda: [region.NAME, region.fee(), limits.MOST["rows"]], task_id="show")()
+            """,
+            "test_it.py": """
+                from unittest import mock
+                from limits import MOST
+
+                def show(rig):
+                    return rig.run("showing").tasks["show"].xcom
+
+                def test_a_patch_before_airflow_is_imported(rig):
+                    with mock.patch("region.fee", return_value=2):
+                        assert show(rig) == [None, 2, 1]
+
+                def test_with_no_rig():
+                    import region
+
+                def test_that_leaves_it_to_the_dag(rig, monkeypatch):
+                    monkeypatch.setenv("AIRFLOW_REGION", "kr")
+                    monkeypatch.setitem(MOST, "rows", 3)
+                    assert show(rig) == ["kr", 1, 3]
+
+                def test_that_imports_it_too(rig):
+                    import region
+                    region.NAME = "by hand"
+                    assert show(rig) == ["by hand", 1, 1]
+            """,
+        }
+    )
+
+    project.pytest().assert_outcomes(passed=4)
 
 
 def test_a_mock_cannot_be_changed_under_a_running_task(rig):

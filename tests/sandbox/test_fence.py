@@ -6,11 +6,12 @@ import gc
 import os
 import shutil
 import socket
+import sqlite3
 import struct
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -95,6 +96,7 @@ def left_to_the_collector(file):
 CHANGES = {
     "write": c_write,
     "create": lambda file: c_write(file.with_name("new")),
+    "creat": lambda file: libc.creat(bytes(file) + b".new", 0o644),
     "truncate": lambda file: libc.truncate(bytes(file), 0),
     "remove": lambda file: libc.unlink(bytes(file)),
     "rename": lambda file: libc.rename(bytes(file), bytes(file) + b".old"),
@@ -156,6 +158,36 @@ def test_c_code_finds_a_private_folder_or_is_told_why_not(rig, decoy, is_mounted
         with pytest.raises(DagrigError, match="no mount namespace"):
             run(rig, work)
     assert decoy.read_text() == "real"
+
+
+def test_programs_make_new_files_and_complain_by_their_own_names(rig):
+    assert run(rig, "cd /tmp; echo a > a; tar -cf a.tar a; tar -tf a.tar") == "a"
+    assert run(rig, "ls /nowhere 2>&1 || true").startswith("ls: ")
+
+
+def test_each_refusal_has_one_remedy_and_the_right_one(rig, decoy, stranger):
+    def remedies(command):
+        with pytest.raises(DagrigError) as error:
+            run(rig, command)
+        return [line.partition(":  ")[2] for line in str(error.value).splitlines() if "tool.dagrig.paths" in line]
+
+    assert remedies(f"ln -s {decoy} /tmp/link; echo new > /tmp/link") == [f'"{decoy.parent}" = ""']
+    assert remedies(f"chmod 777 {decoy.parent}") == [f'"{decoy.parent}" = ""']
+    assert remedies(f"echo > /dev/tcp/127.0.0.1/{stranger.port}") == []
+
+
+def test_a_swallowed_write_to_a_real_sqlite_file_is_named(rig, decoy):
+    file = decoy.with_name("real.db")
+    with closing(sqlite3.connect(file)) as real:
+        real.execute("CREATE TABLE t (n)")
+
+    def work():
+        with suppress(Exception), sqlite3.connect(file) as connection:
+            connection.executemany("INSERT INTO t VALUES (?)", [(1,)])
+
+    assert run(rig, lambda: sqlite3.connect(file).execute("SELECT count(*) FROM t").fetchone()[0]) == 0
+    with pytest.raises(DagrigError, match=f"tried to write to {file}"):
+        run(rig, work)
 
 
 def test_a_job_in_the_background_is_still_served_and_held(rig, decoy):

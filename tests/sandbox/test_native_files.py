@@ -14,6 +14,13 @@ FORMATS = {
         lambda m, p: m.connect().execute(f"copy (select '/tmp/a' a) to '{p}' (format parquet)"),
         lambda m, p: m.sql(f"from read_parquet(['{p}']) where length(a) = 6").fetchall(),
     ),
+    "duckdb parameters": (
+        "duckdb",
+        lambda m, p: m.sql("select '/tmp/a' a").write_csv(p),
+        lambda m, p: m.execute(
+            "select ?, '?' from read_csv(?, header = true) where a = ?", [1, p, "/tmp/a"]
+        ).fetchall(),
+    ),
     "duckdb calls": ("duckdb", lambda m, p: m.sql("select 1 a").write_csv(p), lambda m, p: m.read_csv(p)),
     "duckdb file": (
         "duckdb",

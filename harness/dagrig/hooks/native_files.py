@@ -26,6 +26,7 @@ _FILE_IN_SQL = re.compile(
     r"\b((?:from|join|to|attach|(?:attach|export|import)\s+database)\s+|(?:read_\w+|\w+_scan|glob)\s*\(\s*)"
     r"('[^']*(?:/|\.[a-z])[^']*'|\[[^\]]*\])"
 )
+_PARAMETER = re.compile(r"(?i)'[^']*'|((?:read_\w+|\w+_scan|glob)\s*\(\s*)?(\?|\$\w+)")
 
 
 def install() -> None:
@@ -89,6 +90,8 @@ def _duckdb_call(convert: Function, position: int, call: Function, /, *args: Any
     if here.inside:
         args = tuple(convert(value) if index == position else value for index, value in enumerate(args))
         kwargs |= {key: convert(kwargs[key]) for key in ("query", "file_name") if key in kwargs}
+        if convert is _duckdb_sql and len(args) > position + 1:
+            args = (*args[: position + 1], _duckdb_parameters(*args[position : position + 2]), *args[position + 2 :])
     # SQL may name a variable of the calling frame as a table, so that frame's variables must be the nearest.
     caller = sys._getframe(2)
     return eval("_dagrig_call()", caller.f_globals, {**caller.f_locals, "_dagrig_call": partial(call, *args, **kwargs)})
@@ -113,6 +116,18 @@ def _duckdb_sql(sql: Any) -> Any:
         return found[1] + re.sub(r"'([^']+)'", lambda name: f"'{convert(name[1])}'", found[2])
 
     return _FILE_IN_SQL.sub(files, sql) if isinstance(sql, str) else sql
+
+
+def _duckdb_parameters(sql: Any, parameters: Any) -> Any:
+    """Those that name the file of a `read_csv(?)` or its like."""
+    if not isinstance(sql, str) or not isinstance(parameters, (dict, list, tuple)):
+        return parameters
+    by_name = dict(parameters) if isinstance(parameters, dict) else {str(n): v for n, v in enumerate(parameters, 1)}
+    marks = [found for found in _PARAMETER.finditer(sql) if found[2]]
+    for place, (reader, mark) in enumerate((found.groups() for found in marks), 1):
+        if reader and (name := mark[1:] or str(place)) in by_name:
+            by_name[name] = _duckdb_input(by_name[name])
+    return by_name if isinstance(parameters, dict) else list(by_name.values())
 
 
 def _lxml(etree: Any) -> None:

@@ -32,7 +32,9 @@ class Reader:
     def explain(self, exit_code: int) -> None:
         """The kernel does not tell what the fence stopped, but the program usually does."""
         while exit_code != _CANNOT_EXECUTE and self._denied:
-            path = self._denied.pop()
+            path = os.path.realpath(self._denied.pop())
+            if path.startswith("/dev/"):  # such as Bash's /dev/tcp
+                continue
             if (os.access(path, os.R_OK) or not os.path.exists(path)) and self._guard.disk.writable(path) is None:
                 with suppress(PermissionError):
                     self._guard.check("path", path)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from .patching import Function, patch, rebind_early_imports
@@ -18,10 +20,16 @@ def adapt(dbapi: Any) -> None:
         def execute(self, sql: str, parameters: Any = (), /) -> Any:
             if parameters and here.inside and (found := _FILE_IN_SQL.match(sql)) and found[2] == "?":
                 parameters = _database(parameters[0]), *parameters[1:]
-            return super().execute(_with_real_files(sql), parameters)
+            with _reporting_writes(self.connection):
+                return super().execute(_with_real_files(sql), parameters)
+
+        def executemany(self, sql: str, parameters: Any, /) -> Any:
+            with _reporting_writes(self.connection):
+                return super().executemany(sql, parameters)
 
         def executescript(self, script: str, /) -> Any:
-            return super().executescript(_with_real_files(script))
+            with _reporting_writes(self.connection):
+                return super().executescript(_with_real_files(script))
 
     class Connection(dbapi.Connection):  # type: ignore[misc]
         def cursor(self, factory: Any = Cursor) -> Any:
@@ -29,6 +37,9 @@ def adapt(dbapi: Any) -> None:
 
         def execute(self, *statement: Any) -> Any:
             return self.cursor().execute(*statement)
+
+        def executemany(self, *statement: Any) -> Any:
+            return self.cursor().executemany(*statement)
 
         def executescript(self, script: str, /) -> Any:
             return self.cursor().executescript(script)
@@ -41,6 +52,18 @@ def adapt(dbapi: Any) -> None:
         return connect(_database(os.fsdecode(database)), *args, **{"factory": Connection, **kwargs, "uri": True})
 
     rebind_early_imports("sqlite3")
+
+
+@contextmanager
+def _reporting_writes(connection: Any) -> Iterator[None]:
+    """SQLite would only say that a real file, which was opened for reading, is read-only."""
+    try:
+        yield
+    except Exception as error:
+        if here.inside and "readonly database" in str(error):
+            for _, _, file in connection.execute("PRAGMA database_list").fetchall():
+                real(file, WRITE)
+        raise
 
 
 def _with_real_files(sql: str) -> str:

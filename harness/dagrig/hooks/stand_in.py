@@ -13,7 +13,7 @@ def main() -> None:
         signal.signal(number, signal.SIG_DFL)
     try:
         argv, env = ask(ticket, "program", path, arguments, dict(os.environ), os.getpid())
-        os.execve(argv[0], argv, env)
+        os.execve(argv[0], [os.path.basename(argv[0]), *argv[1:]], env)  # its messages start with that name
     except OSError as error:
         is_missing = isinstance(error, FileNotFoundError)
         print(f"{os.path.basename(path)}: {'command not found' if is_missing else error.strerror}", file=sys.stderr)

@@ -14,7 +14,8 @@ from dagrig.results import Event, Task
 from dagrig.runner import versions
 from dagrig.runner.task_code import TaskCode
 from dagrig.runner.triggers import Deferral
-from dagrig.runner.workers.workers import Exit, Job
+from dagrig.runner.workers.exits import Exit
+from dagrig.runner.workers.workers import Job
 from dagrig.sandbox.clock.clock import EndlessWait
 from dagrig.sandbox.clock.fiber import Fiber, Stopped
 from dagrig.sandbox.clock.watchdog import Blocked
@@ -38,6 +39,7 @@ class Attempt:
         self.holds_slot = False
         self.killed = False
         self._events: list[Event] = []
+        self._waits_at_poke = 0
 
     def start(self) -> None:
         self.holds_slot = True
@@ -60,7 +62,9 @@ class Attempt:
     def note_poke(self, idle_for: float | None) -> None:
         """A poke has failed. For `idle_for` seconds, more will too, unless someone else acts."""
         self._fiber.has_timeout, self._fiber.idle_for = True, idle_for
-        self.simulation.watchdog.count_afresh()
+        if self._fiber.waits > self._waits_at_poke:  # one that never sleeps would spin until its timeout
+            self.simulation.watchdog.count_afresh()
+        self._waits_at_poke = self._fiber.waits
         if len(self._events) < _MOST_EVENTS:
             self._events.append(Event("poke", self.clock.elapsed, self.clock.elapsed, self.result.name))
 

@@ -22,6 +22,8 @@ from dagrig.runner.dags import Dags
 from dagrig.runner.dates import DateLike, Dates, dates_for, outside_its_dates, runs_on
 from dagrig.runner.definition import Definition
 from dagrig.runner.hints import hints_for
+from dagrig.runner.library_patches import library_patches
+from dagrig.runner.own_imports import OwnImports
 from dagrig.runner.parsing import Parser
 from dagrig.runner.runtime import Runtime
 from dagrig.runner.simulation import Simulation
@@ -56,10 +58,11 @@ class Deployment:
         bindings: Mapping[str, Binding],
         on_import_error: Callable[[str, BaseException], object],
         mirrors: Iterable[Mirror] = (),
+        own_imports: OwnImports | None = None,
     ) -> None:
         self._runtime, self._clock, self._pool, self._sandbox = runtime, clock, pool, sandbox
         self._settings = runtime.home.settings
-        self._bindings = bindings
+        self._bindings, self._own_imports = bindings, own_imports
         self._errors: list[Exception] = []
         self._in_dag_code = False
         self._patches = PatchMirror(self._settings)
@@ -176,6 +179,8 @@ class Deployment:
             return
         runtime, home = self._runtime, self._sandbox.files.working_folder
         with (
+            library_patches.lifted(),
+            patch.object(runtime.imports, "left_by_others", self._left_by_others()),
             patch.object(self, "_in_dag_code", True),
             patch.object(settings, "AIRFLOW_HOME", home),
             patch.object(configuration, "AIRFLOW_HOME", home),
@@ -189,12 +194,17 @@ class Deployment:
         ):
             yield
 
+    def _left_by_others(self) -> set[str]:
+        patched = filter(None, (doubles.module_of(owner) for owner, _ in doubles.patches()))
+        return self._runtime.imports.modules.loaded() - self._own_imports.names(patched) if self._own_imports else set()
+
     @contextmanager
     def _action(self) -> Iterator[None]:
         """Around the test's own code, during a run."""
         before = doubles.fingerprint()
         with self._sandbox.outside(), self._runtime.output.paused(), self._clock.paused():
-            yield
+            with library_patches.in_force():
+                yield
             self._sandbox.guard.fence.update()
         if self._workers.alive and doubles.differ(before, doubles.fingerprint()):
             raise DagrigError(

@@ -61,8 +61,14 @@ def mock_modules() -> list[ModuleType]:
 
 def patches() -> list[tuple[Any, str]]:
     """Each object that is patched now, with the name of the attribute."""
-    found = [(patcher.target, patcher.attribute) for patcher in _patchers if hasattr(patcher, "target")]
-    return found + [(owner, name) for monkeypatch in _monkeypatches for owner, name, _ in monkeypatch._setattr]
+    return [(owner, name) for owner, name, _ in replaced()]
+
+
+def replaced() -> list[tuple[Any, str, Any]]:
+    """As `patches`, with what each one took the place of. A patch that lies on another comes after it."""
+    found = [(each.target, each.attribute, each.temp_original) for each in _patchers if hasattr(each, "target")]
+    found += [entry for monkeypatch in _monkeypatches for entry in monkeypatch._setattr]
+    return sorted(found, key=lambda entry: entry[2] in mocks)
 
 
 def module_of(owner: Any) -> ModuleType | None:

@@ -1,7 +1,7 @@
 """The project's own modules. They hold what they read or opened, so DAG code must import them anew every time."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
@@ -36,6 +36,8 @@ class ProjectModules:
     def __init__(self, *folders: Path) -> None:
         self._folders = tuple(f"{folder}/" for folder in folders)
         self._new: NewModules | None = None
+        self._seen: set[str] = set()
+        self._own: set[str] = set()
 
     @contextmanager
     def borrowed(self) -> Iterator[None]:
@@ -47,8 +49,15 @@ class ProjectModules:
                 self.forget()
                 self._new = None
 
-    def forget(self) -> None:
-        for name, module in self.imported().items():
+    def loaded(self) -> set[str]:
+        """The names of all of the project's modules in this process, whoever imported them."""
+        new = sys.modules.keys() - self._seen
+        self._seen |= new
+        self._own |= {name for name in new if self._is_own(sys.modules[name])}
+        return self._own & sys.modules.keys()
+
+    def forget(self, also: Iterable[str] = ()) -> None:
+        for name, module in (self.imported() | {name: sys.modules[name] for name in sys.modules.keys() & also}).items():
             del sys.modules[name]
             package, _, own_name = name.rpartition(".")
             if getattr(sys.modules.get(package), "__dict__", {}).get(own_name) is module:

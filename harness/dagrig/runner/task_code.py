@@ -13,6 +13,7 @@ from dagrig.runner.internals import AIRFLOW_2, patch
 from dagrig.runner.loading import IMPORT_ERRORS
 from dagrig.runner.virtualenvs import link_environment
 from dagrig.runner.workers.line import STOPS, Line
+from dagrig.sandbox.clock import functions
 
 if TYPE_CHECKING:
     from dagrig.runner.attempt import Attempt
@@ -115,6 +116,8 @@ class TaskCode:
         unrendered = self._dag.task_dict[self._attempt.result.id]
         idle_for = sensors.idle_time(sensor, unrendered, versions.CURRENT_CONTEXT[-1], interval, left)
         self._line.tell(self._attempt.note_poke, idle_for)
+        if not sensor.reschedule:
+            functions.stand_in_for_a_patched_sleep(interval)
         return interval
 
     def _virtualenv(self, prepare: Callable[..., str], **arguments: Any) -> str:

@@ -77,7 +77,7 @@ class Refusal:
 
     def _path_line(self) -> str:
         path = Path(self.target)
-        folder = path if str(path.parent) in SYSTEM_FOLDERS else path.parent
+        folder = path if str(path.parent) in SYSTEM_FOLDERS or path.is_dir() else path.parent
         if self.project and path.is_relative_to(self.project):
             inner = (path if folder == self.project else folder).relative_to(self.project)
             return f"{_quoted(f'./{inner}')} = {_quoted(str(inner) if (self.project / inner).exists() else '')}"

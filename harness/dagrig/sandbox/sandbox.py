@@ -239,7 +239,11 @@ class Sandbox:
 
     def _forget_private_modules(self) -> None:
         """The next test has other files at these paths."""
-        is_private = self.files.disk.is_private
+        disk = self.files.disk
+
+        def is_private(path: str) -> bool:  # the project's own folders are only other names for private ones
+            return disk.is_private(path) and disk.absolute(path) == path.rstrip("/")
+
         folders = [folder for folder in list(sys.path_importer_cache) if is_private(folder)]
         for folder in folders:
             del sys.path_importer_cache[folder]

@@ -77,6 +77,8 @@ class Copier:
                 for name, part in vars(value).items()
                 if not name.startswith("_") and (type(part) in _PLAIN or depth < _DEEPEST - 2)
             }
+        if issubclass(type(value), io.IOBase):
+            attributes |= {name: getattr(value, name) for name in ("name", "mode") if hasattr(value, name)}
         return self.pack((None, attributes), depth + 1)
 
     def _exactly(self, value: Any) -> Any:

@@ -1,15 +1,10 @@
 """Runs a piece of DAG code in a worker: a fresh fork of the test's process or, inline, that process itself."""
 
-import asyncio
-import atexit
-import gc
 import random
 import resource
 import signal
 import sys
-import threading
 import time
-import traceback
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -24,17 +19,19 @@ from typing import TYPE_CHECKING, Any
 from dagrig.errors import DagrigError, Hang
 from dagrig.hooks.state import process
 from dagrig.runner import versions
+from dagrig.runner.library_patches import library_patches
+from dagrig.runner.workers.exits import Exit, hang
 from dagrig.runner.workers.fork import Fork
+from dagrig.runner.workers.fresh_process import run_to_exit, start_afresh
 from dagrig.runner.workers.inline import own_state_set_aside
 from dagrig.runner.workers.line import ForkLine, Line
 from dagrig.runner.workers.mirrors import Mirror
 from dagrig.sandbox.clock import functions
-from dagrig.sandbox.clock.clock import Clock, EndlessWait
+from dagrig.sandbox.clock.clock import Clock
 from dagrig.sandbox.clock.turn import ATTENTION, Turn
 from dagrig.sandbox.clock.waits import Waits
 from dagrig.sandbox.clock.watchdog import Blocked
 from dagrig.sandbox.sandbox import Sandbox
-from dagrig.tracebacks import users_frames
 
 if TYPE_CHECKING:
     from dagrig.runner.runtime import Runtime
@@ -42,7 +39,6 @@ if TYPE_CHECKING:
 MOST_AT_ONCE = 500  # each costs about 20 MB
 _FILES_EACH = 5
 _numbers = count()
-_USUAL_HANDLERS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM, signal.SIGUSR1, signal.SIGUSR2)
 
 
 @dataclass
@@ -53,20 +49,6 @@ class Job:
     log: Path | None = None
     inline: bool = False
     supervisor: Any = field(default_factory=versions.Supervisor)
-
-
-class WorkerDied(ChildProcessError):
-    """A worker's process ended before its work did."""
-
-
-@dataclass
-class Exit:
-    code: int = 0  # if it is negative, a signal ended the process
-    stack: list[traceback.FrameSummary] = field(default_factory=list)
-
-    def as_error(self) -> WorkerDied:
-        how = f"was ended by {signal.Signals(-self.code).name}" if self.code < 0 else f"exited with code {self.code}"
-        return WorkerDied("\n".join([f"Its process {how}.", *_where(self.stack)]))
 
 
 class Workers:
@@ -91,14 +73,7 @@ class Workers:
         return log
 
     def as_hang(self, who: str, error: BaseException, locks: str = "") -> Hang:
-        """The message for a worker that was stopped by a `Blocked` or an `EndlessWait`."""
-        if isinstance(error, EndlessWait):
-            lines = [f"{who} waits for something that can never happen, and has no timeout."]
-        else:
-            remedy = "If it needs longer, raise task_limit in [tool.dagrig]."
-            lines = [f"{who} was stopped after {self._limit:g} s of real time. {remedy}", locks]
-        stack = getattr(error, "stack", None) or traceback.extract_tb(error.__traceback__)
-        return Hang("\n".join(filter(None, [*lines, *_where(stack)])))
+        return hang(who, error, self._limit, locks)
 
     def run(self, job: Job) -> Exit:
         """Call inside the sandbox."""
@@ -140,10 +115,11 @@ class Workers:
         with ExitStack() as stack:
             stack.enter_context(own_state_set_aside())
             stack.enter_context(versions.talking_to_airflow())
+            stack.enter_context(library_patches.in_force())
             if fiber and turn:
                 turn.interruption = line.stoppable
                 stack.enter_context(self._on_the_clock(Waits(line, turn, self._clock)))
-                for set_aside in own_state_set_aside, partial(self._on_the_clock, None):
+                for set_aside in own_state_set_aside, partial(self._on_the_clock, None), library_patches.lifted:
                     fiber.set_aside.append(set_aside)
                     stack.callback(fiber.set_aside.pop)
             job.work(line)
@@ -204,9 +180,7 @@ class Workers:
 
     def _work(self, job: Job, fork: Fork, turn: Turn | None, line: ForkLine) -> int:
         """All that a worker's process does. It starts outside the sandbox."""
-        gc.freeze()  # a collection must not run the finalizers of the test's objects
-        _start_afresh()
-        _seed(f"{self._seed} {job.task} {self._started[job.task]}")
+        start_afresh(seed=f"{self._seed} {job.task} {self._started[job.task]}")
         self.sandbox.enclose_worker(fork.workers_socket)
         self._clock.follow_in_fork()
         self._tell_warning = lambda text: line.tell(self.warnings.append, text)
@@ -215,9 +189,8 @@ class Workers:
             mirror.enter(line)
         line.at_end = partial(self._leave, line)
         job.supervisor.enter_worker(line)
-        with self._on_the_clock(Waits(line, turn, self._clock) if turn else None):
-            code = _exit_code_of(partial(job.work, line))
-            atexit._run_exitfuncs()
+        with self._on_the_clock(Waits(line, turn, self._clock) if turn else None), library_patches.in_force():
+            code = run_to_exit(partial(job.work, line))
         self._leave(line)
         return code
 
@@ -232,36 +205,3 @@ class Workers:
 def _attend(_: int, frame: FrameType | None) -> None:
     if waits := functions.current.waits:
         waits.attend(frame)
-
-
-def _start_afresh() -> None:
-    """Undo in a new worker what pytest and the test have set up for their own process."""
-    for number in _USUAL_HANDLERS:
-        signal.signal(number, signal.SIG_DFL)
-    signal.set_wakeup_fd(-1)
-    sys.excepthook, sys.unraisablehook = sys.__excepthook__, sys.__unraisablehook__
-    threading.excepthook = threading.__excepthook__
-    atexit._clear()
-    asyncio.set_event_loop_policy(None)
-
-
-def _seed(text: str) -> None:
-    random.seed(text)
-    if numpy := sys.modules.get("numpy.random"):
-        numpy.seed(random.getrandbits(32))
-
-
-def _where(stack: list[traceback.FrameSummary]) -> list[str]:
-    lines = "".join(traceback.format_list(users_frames(stack))).rstrip()
-    return ["It was at:", lines] if lines else []
-
-
-def _exit_code_of(work: Callable[[], object]) -> int:
-    try:
-        work()
-    except SystemExit as end:
-        return end.code if isinstance(end.code, int) else int(end.code is not None)
-    except BaseException:
-        traceback.print_exc()
-        return 1
-    return 0

@@ -158,6 +158,12 @@ def follow(clock: "Clock") -> Iterator[None]:
             current.clock = None
 
 
+def stand_in_for_a_patched_sleep(seconds: float) -> None:
+    """Before Airflow's own `time.sleep`. A test patches that to save time, which the clock does better."""
+    if current.waits and not isinstance(time.sleep, _Switch):
+        current.waits.sleep(seconds)
+
+
 def off_the_clock() -> AbstractContextManager[None]:
     """`Clock.paused`, for code that has no clock at hand."""
     return current.clock.paused() if current.clock else nullcontext()

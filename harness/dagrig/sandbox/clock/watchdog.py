@@ -87,8 +87,9 @@ class Watchdog:
         try:
             yield
         finally:
-            if turn := self._turn:
-                turn[0].real_seconds -= real_monotonic() - max(began, turn[1]) if len(self._pauses) == 1 else 0
+            is_outermost = len(self._pauses) == 1
+            if is_outermost and (turn := self._turn):
+                turn[0].real_seconds -= real_monotonic() - max(began, turn[1])
             self._pauses.discard(pause)
 
     def _patrol(self) -> None:

@@ -38,7 +38,7 @@ def _call(name: str, x86: int, arm: int | None, *targets: Target) -> Call:
 _CALLS = [
     _call("open", 2, None, Target(OPEN, None, 0, 1)),
     _call("openat", 257, 56, Target(OPEN, 0, 1, 2)),
-    _call("creat", 85, None, Target(ALTER, None, 0)),
+    _call("creat", 85, None, Target(OPEN, None, 0)),
     _call("truncate", 76, 45, Target(ALTER, None, 0)),
     _call("mkdir", 83, None, Target(CREATE, None, 0)),
     _call("mkdirat", 258, 34, Target(CREATE, 0, 1)),
@@ -122,7 +122,7 @@ def _program(architecture: int, exempt_socket: int) -> bytes:
     rules = {number: [(_RETURN, 0, 0, _FAIL | errno.ENOSYS)] for number in _ABSENT}
     for number, call in calls().items():
         target = call.targets[0]
-        if target.action == OPEN:
+        if target.action == OPEN and target.flags:
             rules[number] = [_argument(target.flags), (_IF_ANY_BIT, 0, 1, WRITE_FLAGS), hold, allow]
         elif call.name == "sendto":  # the length of its address is 0 for every plain `send`
             rules[number] = [_argument(5), (_IF_EQUAL, 0, 1, 0), allow, hold]

@@ -35,6 +35,7 @@ class ImportMirror(Mirror):
 
     def __init__(self, modules: ProjectModules) -> None:
         self.modules = modules
+        self.left_by_others: set[str] = set()  # the project's modules that only other tests have imported
         self._compiled: dict[str, tuple[bytes, CodeType]] = {}
         self._tried: set[str] = set()
         self._wanted: list[str] = []
@@ -61,7 +62,7 @@ class ImportMirror(Mirror):
                     self._follow(module, names)
 
     def enter(self, line: ForkLine) -> None:
-        self.modules.forget()
+        self.modules.forget(self.left_by_others)
         self._environment = dict(os.environb)
         patch(SourceFileLoader, "get_code", self._get_code)
 

@@ -27,8 +27,22 @@ class MockMirror(Mirror):
         for module in doubles.mock_modules():
             patch(module.CallableMixin, "_increment_mock_call", partial(self._told, line, self.note_call))
             patch(module.AsyncMockMixin, "_execute_mock_call", partial(self._told, line, self.note_await))
+            patch(module.NonCallableMock, "__setattr__", partial(self._set, line))
         line.before_wait.append(partial(self._note_where_lists_are, line))
         line.after_wait.append(partial(self._catch_up_with_lists, line))
+
+    def leave(self, line: ForkLine) -> None:
+        """pytest-mock's spies keep their results on the function that stands for their mock."""
+        for address, mock in self._shared.items():
+            if mock.called and "spy_return" in (spy := getattr(vars(mock).get("_mock_delegate"), "__dict__", {})):
+                line.tell(self.note_spy, address, {name: spy[name] for name in spy if name.startswith("spy_")})
+
+    def note_spy(self, address: int, results: dict[str, Any]) -> None:
+        vars(doubles.mocks.at(address)._mock_delegate).update(results)
+
+    def note_attribute(self, place: Place, name: str, value: Any) -> None:
+        if (mock := _mock_at(*place)) is not None:
+            setattr(mock, name, value)
 
     def note_call(self, place: Place, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         if (mock := _mock_at(*place)) is not None:
@@ -57,6 +71,13 @@ class MockMirror(Mirror):
         """Other tasks may have taken items while this one waited."""
         for place in line.ask(self.used_up_since, self._seen):
             _use_up(_mock_at(*place))
+
+    def _set(self, line: ForkLine, original: Any, mock: Any, name: str, value: Any) -> None:
+        original(mock, name, value)
+        # What the mock's class defines is its own record of calls, or a PropertyMock, which reports for itself.
+        is_plain = not name.startswith("_") and name in vars(mock) and name != "method_calls"
+        if is_plain and (place := self._place_of(mock)):
+            line.tell(self.note_attribute, place, name, value)
 
     def _told(
         self, line: ForkLine, note: Callable[..., None], original: Any, mock: Any, /, *args: Any, **kwargs: Any
