@@ -3,9 +3,10 @@
 import pendulum
 
 try:
-    from airflow.sdk import DAG, dag, task
+    from airflow.sdk import DAG, Asset, dag, task
 except ImportError:
     from airflow import DAG
+    from airflow import Dataset as Asset
     from airflow.decorators import dag, task
 
 try:
@@ -13,6 +14,6 @@ try:
 except ImportError:  # it moved in 3.1
     from airflow.hooks.base import BaseHook
 
-__all__ = ["DAG", "START", "BaseHook", "dag", "task"]
+__all__ = ["DAG", "START", "Asset", "BaseHook", "dag", "task"]
 
 START = pendulum.datetime(2024, 1, 1, tz="Asia/Seoul")

@@ -16,6 +16,14 @@ services:
     environment:
       POSTGRES_PASSWORD: ${DAGRIG_PASSWORD:-dagrig}
       POSTGRES_INITDB_ARGS: --encoding=UTF8 --locale=C --lc-ctype=C.UTF-8 --auth-host=scram-sha-256 --no-sync
+      # Under dagrig, libfaketime keeps now() on the run's clock.
+      LD_PRELOAD: ${DAGRIG_PRELOAD:-}
+      FAKETIME_TIMESTAMP_FILE: /dagrig-clock/offset
+      FAKETIME_NO_CACHE: "1"
+      DONT_FAKE_MONOTONIC: "1"
+      NO_FAKE_STAT: "1"
+    volumes:
+      - ${DAGRIG_CLOCK_MOUNT:-/dagrig-clock} # FOLDER:/dagrig-clock holds the library and the offset
     # The data is thrown away, so nothing need survive a crash.
     command: >-
       postgres -c password_encryption=scram-sha-256 -c timezone=UTC -c fsync=off -c synchronous_commit=off

@@ -23,12 +23,14 @@ DEFAULT_CONNECTIONS = {
     "ssh_default": "sftp",
     "fs_default": "files",
 }
-_TABLES = ("versions", "connections", "hosts", "paths", "variables", "env", "airflow")
+_TABLES = ("versions", "connections", "hosts", "paths", "variables", "env", "airflow", "pools")
 _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "dags": ((str,), "a folder name"),
     "backend": ((str,), "text"),
     **dict.fromkeys(_TABLES, ((dict,), "a table")),
     "allow": ((list,), "a list"),
+    "pythonpath": ((list,), 'a list of folders, such as ["."]'),
+    "run_limit": ((int,), "a number of runs"),
     "task_limit": ((int, float), "a number of seconds"),
 }
 
@@ -64,6 +66,9 @@ class Settings:
     airflow: Mapping[str, str]
     allow: tuple[str, ...]
     task_limit: float
+    run_limit: int
+    pythonpath: tuple[Path, ...]
+    pools: Mapping[str, int] | None
     mongo_mock: bool = False
     stock: bool = False
     now: datetime | None = None  # the moment that default logical dates are worked out from
@@ -71,6 +76,11 @@ class Settings:
     @property
     def plugins(self) -> Path:
         return self._code_folder("plugins")
+
+    @property
+    def config(self) -> Path:
+        """Where `airflow_local_settings.py` would lie. It need not exist."""
+        return next(filter(Path.is_dir, [self.dags.parent / "config"]), self.root / "config")
 
     @property
     def include(self) -> Path:
@@ -115,6 +125,9 @@ class Settings:
             airflow=_airflow_options(table.get("airflow", {})),
             allow=tuple(map(str, table.get("allow", ()))),
             task_limit=table.get("task_limit", 300),
+            run_limit=table.get("run_limit", 10_000),
+            pythonpath=_pythonpath(root, table.get("pythonpath", ())),
+            pools=_pools(table["pools"]) if "pools" in table else None,
         )
 
 
@@ -190,6 +203,25 @@ def _paths(table: Mapping[str, Any]) -> dict[str, str]:
             raise DagrigError(
                 f'[tool.dagrig.paths] "{prefix}": write an absolute or "./" path on the left, '
                 'and on the right a project folder to copy, or "" to start empty.'
+            )
+    return dict(table)
+
+
+def _pythonpath(root: Path, entries: Iterable[Any]) -> tuple[Path, ...]:
+    for entry in entries:
+        if not (root / str(entry)).exists():
+            raise DagrigError(
+                f"[tool.dagrig] pythonpath names {entry!r}, and there is no {root / str(entry)}. "
+                'Name the project\'s own folder, from its root: "." for the root itself.'
+            )
+    return tuple((root / str(entry)).resolve() for entry in entries)
+
+
+def _pools(table: Mapping[str, Any]) -> dict[str, int]:
+    for name, slots in table.items():
+        if type(slots) is not int or slots < -1:
+            raise DagrigError(
+                f'[tool.dagrig.pools] "{name}" must be its number of slots, or -1 for no limit, not {slots!r}.'
             )
     return dict(table)
 

@@ -1,5 +1,7 @@
 """The error that users see, and the phrases that its messages share."""
 
+import json
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -26,3 +28,8 @@ def needs_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise DagrigError(f"{error.name} is not installed. Run: pip install 'pytest-dagrig[{extra}]'") from None
+
+
+def toml_key(key: str) -> str:
+    """For a line that a remedy tells the user to paste."""
+    return key if re.fullmatch(r"[\w-]+", key, re.ASCII) else json.dumps(key, ensure_ascii=False)

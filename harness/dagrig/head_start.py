@@ -12,7 +12,7 @@ from dagrig.hooks.install import install
 from dagrig.session import Session
 
 _SERVERS = ("postgres", "mongo", "sftp")
-_NEED_AIRFLOW = {"run", "assert_idempotent", "dags"}
+_NEED_AIRFLOW = {"run", "simulate", "backfill", "assert_idempotent", "dags"}
 
 
 def begin(session: Session, tests: Iterable[pytest.Function]) -> None:

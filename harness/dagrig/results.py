@@ -1,6 +1,6 @@
 """What a run did. Times are on the run's virtual clock."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Literal
@@ -14,8 +14,8 @@ Outcome = Literal["success", "failed", "skipped"]
 class Event:
     """One entry on a run's timeline.
 
-    A task's kinds are "try", "poke", "wait" (between pokes, deferred or asleep) and "retry" (the delay before the
-    next try). The test's kinds are "action", "arrival" and "fault".
+    A task's kinds are "queued" (ready, with no slot), "try", "poke", "wait" (between pokes, deferred or asleep) and
+    "retry" (the delay before the next try). The test's kinds are "action", "arrival" and "fault".
     """
 
     kind: str
@@ -99,6 +99,14 @@ class Run:
     warnings: list[str] = field(default_factory=list, repr=False)  # deprecations, as "Category: message"
     triggered: list["Run"] = field(default_factory=list, repr=False)  # runs that this one started
     hints: list[str] = field(default_factory=list, repr=False)  # likely causes of a failure, with their remedies
+    run_type: str = field(default="manual", repr=False)
+    data_interval: tuple[datetime, datetime] | None = field(default=None, repr=False)
+    held: timedelta = field(default=timedelta(), repr=False)  # from when it fell due until it started
+
+    @property
+    def waited(self) -> timedelta:
+        """The longest that the run, or one of its tasks, was ready and had no slot."""
+        return max([self.held, *(event.end - event.start for event in self.events if event.kind == "queued")])
 
     @property
     def instances(self) -> list[Task]:
@@ -111,3 +119,15 @@ class Run:
         if self.state == "failed" or "failed" in states:
             return "failed"
         return "success" if "success" in states else "skipped"
+
+
+def untriggered(runs: Sequence[Run]) -> list[Run]:
+    """Those that are not in the `triggered` of another."""
+    triggered = {id(child) for run in runs for child in run.triggered}
+    return [run for run in runs if id(run) not in triggered]
+
+
+def outcome_of(runs: Iterable[Run]) -> Outcome:
+    """Of many runs, by the rule for the tasks of one."""
+    outcomes = {run.outcome for run in runs}
+    return "failed" if "failed" in outcomes else "success" if "success" in outcomes else "skipped"

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, cast, get_args
 
 from dagrig.config import Binding, kind_of
 from dagrig.errors import DagrigError, Hang, suggest
-from dagrig.report.failure import describe
+from dagrig.report.failure import describe, describe_many
 from dagrig.report.masking import Masker, is_sensitive
-from dagrig.results import Outcome, Run
+from dagrig.results import Outcome, Run, outcome_of, untriggered
 from dagrig.runner.library_patches import library_patches
 from dagrig.runner.own_imports import OwnImports
 from dagrig.runner.stubs import Stubs
@@ -123,40 +123,43 @@ class Rig:
         Each try has a process of its own. With `inline`, all run in the test's, for doubles that keep state there.
         """
         __tracebackhide__ = True
-        outcomes = get_args(Outcome)
-        if expect is not None and expect not in outcomes:
-            raise DagrigError(
-                f"expect is one of {', '.join(outcomes)}, not {expect!r}.{suggest(str(expect), outcomes)}"
-            )
-        if self._session.clock.is_running:
-            raise DagrigError(
-                "rig.run cannot be called during a run. Run the other DAG first, or have a task trigger it. "
-                "rig.after can still make its effects, such as a file or a row, appear late."
-            )
-        if getattr(sys.modules.get("freezegun.api"), "freeze_factories", None):
-            raise DagrigError(
-                "rig.run cannot work under freezegun, since a run has a clock of its own. "
-                "Remove freeze_time, and choose the day with rig.run(..., logical_date=...)."
-            )
-        observers = self._session.observers
-        for observer in observers:
-            observer.before_run(self)
-        try:
-            run = self._airflow.run(dag, logical_date, conf, tasks, Stubs(self._stubs), inline)
-        except Exception as error:
-            self._sandbox.raise_refusals()  # the likelier cause
-            if isinstance(error, Hang):
-                error.args = (Masker(self.secrets()).known(str(error)),)
-            raise
-        finally:
-            self._session.clock.forget()
-        for observer in observers:
-            observer.after_run(self, run)
-        self._sandbox.raise_refusals()
+        stubs = Stubs(self._stubs)
+        run, *_ = self._observed(expect, lambda: self._airflow.run(dag, logical_date, conf, tasks, stubs, inline)[:1])
         if expect is not None and run.outcome != expect:
             raise AssertionError(Masker(self.secrets()).known(describe(run, self._settings.root, expect)))
         self.assert_faults_fired()
         return run
+
+    @library_patches.lifted()
+    def simulate(
+        self,
+        start: str | date,
+        end: str | date,
+        dags: Any = None,
+        expect: Outcome | None = "success",
+        *,
+        inline: bool = False,
+    ) -> list[Run]:
+        """Let Airflow's scheduler run these DAGs, or all, from `start` up to `end`. Returns the runs as they started.
+
+        It fails unless their outcome is `expect`: "failed" if any run failed, and otherwise "success" if any succeeded.
+        """
+        __tracebackhide__ = True
+        runs = self._observed(expect, lambda: self._airflow.simulate(start, end, dags, Stubs(self._stubs), inline))
+        return self._as_expected(runs, expect)
+
+    @library_patches.lifted()
+    def backfill(
+        self, dag: Any, first: str | date, last: str | date, expect: Outcome | None = "success", *, inline: bool = False
+    ) -> list[Run]:
+        """Queue every logical date from `first` to `last` at once, as in a catch-up. Returns the runs by date."""
+        __tracebackhide__ = True
+
+        def queued() -> list[Run]:
+            runs = untriggered(self._airflow.backfill(dag, first, last, Stubs(self._stubs), inline))
+            return sorted(runs, key=lambda run: run.logical_date or run.started)
+
+        return self._as_expected(self._observed(expect, queued), expect)
 
     @library_patches.lifted()
     def assert_idempotent(self, dag: Any, logical_date: str | date | None = None, **options: Any) -> Run:
@@ -173,7 +176,9 @@ class Rig:
         with TemporaryDirectory(dir=self._session.workspace.path) as folder:
             first = self.run(dag, logical_date, **options)
             before = snapshot()
-            second = self.run(dag, first.logical_date, **options)
+            if not first.logical_date:  # so no new run replaces it
+                self._airflow.forget(first)
+            second = self.run(dag, first.logical_date or logical_date, **options)
             if changed := changes(before, snapshot()):
                 raise AssertionError(f"A second run of {first.dag_id} changed the data:\n{describe_changes(changed)}")
         return second
@@ -228,6 +233,52 @@ class Rig:
             self._session.clock.forget()
             self._session.pool.release()
 
+    def _observed(self, expect: Outcome | None, carry_out: Callable[[], list[Run]]) -> list[Run]:
+        """All that goes with any call that runs DAGs."""
+        __tracebackhide__ = True
+        self._check_can_run(expect)
+        observers = self._session.observers
+        for observer in observers:
+            observer.before_run(self)
+        try:
+            runs = carry_out()
+        except Exception as error:
+            self._sandbox.raise_refusals()  # the likelier cause
+            if isinstance(error, Hang):
+                error.args = (Masker(self.secrets()).known(str(error)),)
+            raise
+        finally:
+            self._session.clock.forget()
+        for observer in observers:
+            observer.after_run(self, runs)
+        self._sandbox.raise_refusals()
+        return runs
+
+    def _check_can_run(self, expect: Outcome | None) -> None:
+        outcomes = get_args(Outcome)
+        if expect is not None and expect not in outcomes:
+            raise DagrigError(
+                f"expect is one of {', '.join(outcomes)}, not {expect!r}.{suggest(str(expect), outcomes)}"
+            )
+        if self._session.clock.is_running:
+            raise DagrigError(
+                "rig.run cannot be called during a run. Run the other DAG first, or have a task trigger it. "
+                "rig.after can still make its effects, such as a file or a row, appear late."
+            )
+        if getattr(sys.modules.get("freezegun.api"), "freeze_factories", None):
+            raise DagrigError(
+                "rig.run cannot work under freezegun, since a run has a clock of its own. "
+                "Remove freeze_time, and choose the day with rig.run(..., logical_date=...)."
+            )
+
+    def _as_expected(self, runs: list[Run], expect: Outcome | None) -> list[Run]:
+        __tracebackhide__ = True
+        is_as_expected = outcome_of(runs) == expect if runs else expect != "failed"
+        if expect is not None and not is_as_expected:
+            raise AssertionError(Masker(self.secrets()).known(describe_many(runs, self._settings.root, expect)))
+        self.assert_faults_fired()
+        return runs
+
     @cached_property
     @library_patches.lifted()
     def _airflow(self) -> "Deployment":
@@ -240,7 +291,9 @@ class Rig:
 
         session = self._session
         parts = session.runtime, session.clock, session.pool, self._sandbox
-        return Deployment(*parts, self._bindings, import_failed, session.mirrors, self._own_imports)
+        deployment = Deployment(*parts, self._bindings, import_failed, session.mirrors, self._own_imports)
+        deployment.on_run_end = session.on_run_end
+        return deployment
 
     def _reimport(self) -> None:
         if "_airflow" in vars(self):

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 class Observer(Protocol):
     def before_run(self, rig: "Rig") -> None: ...
-    def after_run(self, rig: "Rig", run: "Run") -> None: ...
+    def after_run(self, rig: "Rig", runs: "list[Run]") -> None: ...
     def import_failed(self, rig: "Rig", dag_id: str, error: BaseException) -> None: ...
 
 
@@ -34,6 +34,7 @@ class Session:
         self.mirrors: list[Mirror] = []
         self.terminal: Callable[[], AbstractContextManager[object]] = nullcontext  # around talk with a person
         self.current_rig: Rig | None = None
+        self.on_run_end: Callable[[Run], object] | None = None  # to show the progress of many runs
         self.workspace = Workspace()
         try:
             self.home = Home(settings, self.workspace.path / "airflow")

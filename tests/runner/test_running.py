@@ -278,7 +278,9 @@ def test_an_asset_consumer_runs_directly(rig):
         task(lambda ds=None: ds, task_id="day", outlets=[Asset("file:///out.csv")])()
 
     assert rig.run(dag, logical_date="2025-02-03").tasks["day"].xcom == "2025-02-03"
-    assert rig.run(dag).state == "success"
+    run = rig.assert_idempotent(dag)
+    assert run.run_type == ("asset_triggered" if AIRFLOW_3 else "dataset_triggered")
+    assert (run.logical_date is None, run.tasks["day"].xcom is None) == (AIRFLOW_3, AIRFLOW_3)
 
 
 def test_an_asset_consumer_gets_the_events_since_its_last_run(rig):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 AIRFLOW_HOMES = ("/opt/airflow", "/usr/local/airflow")
 _ASSIGNMENT = re.compile(r"""^[ \t]*(?:export |ENV )?([A-Za-z_][\w-]*) ?= ?(["']?)(.*?)\2(?:[ \t]+#.*|\s*)$""", re.M)
+_PYTHONPATH = re.compile(r"""^[ \t]*(?i:ENV)\b.*?\bPYTHONPATH[ \t=]+["']?([^\s"']*)""", re.M)
 _SUBSTITUTION = re.compile(r"\$\{(\w+)(?::?([-?])([^}]*))?\}|\$(\w+)")
 
 
@@ -54,6 +55,15 @@ def assignments(file: Path) -> dict[str, str]:
     except OSError:
         return {}
     return {name: value for name, _, value in _ASSIGNMENT.findall(text)}
+
+
+def pythonpaths_in(dockerfile: Path) -> list[str]:
+    """Each value that it gives PYTHONPATH, in either form of ENV."""
+    try:
+        text = dockerfile.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError:
+        return []
+    return _PYTHONPATH.findall(re.sub(r"\\[ \t]*\n", " ", text))
 
 
 def _substituted(text: str, values: Mapping[str, str]) -> str:

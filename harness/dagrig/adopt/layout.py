@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 import yaml
 
-from dagrig.adopt.compose import Container, airflow_containers, assignments, dotenv
+from dagrig.adopt.compose import Container, airflow_containers, assignments, dotenv, pythonpaths_in
 from dagrig.adopt.kinds import kind_in
 from dagrig.adopt.stand_ins import shareable
 from dagrig.config import as_text
@@ -40,6 +40,7 @@ class Layout:
         self.dags = dags or self._find_dags(containers)
 
         env: dict[str, str] = {}
+        paths = [path for file in self._nearby("Dockerfile*", "*.Dockerfile") for path in pythonpaths_in(file)]
         for folder in (root, self.dags.parent):
             env |= assignments(folder / "Dockerfile") | dotenv(folder)
         for container in containers:
@@ -47,6 +48,8 @@ class Layout:
                 self.name = "Compose"
                 self.mounts |= container.mounts
                 env |= container.env
+                paths.append(container.env.get("PYTHONPATH", ""))
+        self.pythonpath = ":".join(dict.fromkeys(paths))
         self._read_exports()
         self._read_astro(self.dags.parent)
         self._read_environment(env)

@@ -13,6 +13,7 @@ from dagrig.adopt.objects import import_dags
 from dagrig.adopt.paths import plan_paths
 from dagrig.adopt.plan import Plan
 from dagrig.adopt.pyproject import Pyproject
+from dagrig.adopt.pythonpath import plan_pythonpath
 from dagrig.adopt.source import Source
 from dagrig.adopt.starter import starter, write_tests
 from dagrig.adopt.variables import plan_variables
@@ -61,6 +62,7 @@ def make_plan(clues: Sequence[Clue], layout: Layout) -> Plan:
     plan = Plan()
     if layout.dags != layout.root / "dags":
         plan.table["dags"] = os.path.relpath(layout.dags, layout.root)
+    plan_pythonpath(plan, layout)
     plan_connections(plan, clues, layout.connections)
     plan_paths(plan, clues, layout)
     plan_variables(plan, clues, layout)

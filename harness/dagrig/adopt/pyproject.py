@@ -11,6 +11,8 @@ from tomlkit.items import InlineTable
 from dagrig.adopt.plan import Plan
 from dagrig.config import PLACEHOLDER, Settings, read_tools
 
+_PLAIN = ("dags", "pythonpath")  # the settings that are no tables
+
 
 class Pyproject:
     def __init__(self, root: Path) -> None:
@@ -38,7 +40,7 @@ class Pyproject:
     def settings_with(self, plan: Plan) -> Settings:
         """The settings as they would be after `add`."""
         table = plan.table | self.table
-        for section in plan.table.keys() & self.table.keys() - {"dags"}:
+        for section in plan.table.keys() & self.table.keys() - set(_PLAIN):
             table[section] = plan.table[section] | self.table[section]
         return Settings.from_table(self.path.parent, table)
 
@@ -50,9 +52,11 @@ class Pyproject:
             text += "\n" * (2 - text[-2:].count("\n") if text else 0) + "[tool.dagrig]\n\n"
         document: Any = tomlkit.parse(text)
         table = document["tool"]["dagrig"]
-        if "dags" in plan.table:
-            table.setdefault("dags", plan.table["dags"])
         added: dict[str, list[str]] = {}
+        if "pythonpath" in plan.table.keys() - self.table.keys():
+            added["pythonpath"] = plan.table["pythonpath"]
+        for key in filter(plan.table.__contains__, _PLAIN):
+            table.setdefault(key, plan.table[key])
         for (section, key), comment in plan.comments.items():
             if key not in self.table.get(section, {}):
                 target, item = table.setdefault(section, {}), _inline(plan.table[section][key])

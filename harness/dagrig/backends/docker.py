@@ -13,6 +13,7 @@ from dagrig.backends.stack import Stack
 from dagrig.errors import DagrigError
 
 _MOUNT_TEST = ".dagrig-mounted"
+_CLOCK = "/dagrig-clock"  # as compose.yaml has it
 
 
 def server(name: str, kind: str, version: str) -> Server:
@@ -41,6 +42,9 @@ class Container(ManagedServer):
             return self._engine.docker("logs", f"--tail={LOG_LINES}", self._id)
         except DagrigError as error:
             return str(error)
+
+    def whole_log(self) -> str:
+        return self._engine.docker("logs", self._id)
 
     def _variables(self) -> dict[str, str]:
         image = self._engine.image(self.kind, self.version).rpartition(":")[0]
@@ -78,6 +82,16 @@ class Container(ManagedServer):
 
 class Postgres(Container):
     port = 5432
+
+    def _variables(self) -> dict[str, str]:
+        self._get_fake_time()
+        if not self.fake_time:
+            return super()._variables()
+        preload = self.fake_time.variables(_CLOCK)["LD_PRELOAD"]
+        return super()._variables() | {
+            "DAGRIG_CLOCK_MOUNT": f"{self.fake_time.folder}:{_CLOCK}:ro",
+            "DAGRIG_PRELOAD": preload,
+        }
 
     def _greets(self, connection: socket.socket) -> bool:
         login = f"user\0{self.login}\0\0".encode()

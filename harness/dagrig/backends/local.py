@@ -141,6 +141,7 @@ class Postgres(_Database):
             statement.write(f"ALTER ROLE postgres PASSWORD '{self.password}'\n".encode())
             statement.seek(0)
             self._run([self._runnable, "--single", *self._options(), "--exit_on_error=on", "postgres"], stdin=statement)
+        self._get_fake_time()
         # COPY ... TO '/tmp/out.csv' is written by the server, which must not reach the user's files.
         landlock.behind(
             {"writable": [str(self.folder), "/dev/shm", "/dev/null"], "hidden": [], "ports": None}, self._serve

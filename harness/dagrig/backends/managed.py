@@ -8,7 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 from threading import Event, Lock
 
+from dagrig.backends.fake_time import FakeTime
 from dagrig.backends.server import Server
+from dagrig.cache import cache_folder
 from dagrig.errors import DagrigError
 from dagrig.workspace import Workspace
 
@@ -25,6 +27,7 @@ class ManagedServer(Server):
         super().__init__(kind)
         self.version = version
         self._environ = dict(os.environ)  # now: by the time it starts, a DAG's may be in force
+        self._cache = cache_folder()
         self._stopping = Event()
         self._busy = Lock()
         self._owner = os.getpid()
@@ -55,6 +58,10 @@ class ManagedServer(Server):
 
     def _interrupt(self) -> None:
         """Hurry a start that is under way to its end."""
+
+    def _get_fake_time(self) -> None:
+        fake_time = FakeTime(self.folder / "clock", self._cache)
+        self.fake_time = fake_time if fake_time.prepare(self._environ, self._stopping) else None
 
     def _go_on(self) -> None:
         if self._stopping.is_set():

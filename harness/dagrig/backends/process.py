@@ -36,6 +36,9 @@ class ProcessServer(ManagedServer):
             log.seek(max(0, log.seek(0, os.SEEK_END) - 20_000))
             return "\n".join(log.read().decode(errors="replace").splitlines()[-LOG_LINES:]) or "(nothing)"
 
+    def whole_log(self) -> str:
+        return (self.folder / "log").read_text(errors="replace")
+
     def _command(self, port: int) -> Command:
         raise NotImplementedError
 
@@ -43,10 +46,11 @@ class ProcessServer(ManagedServer):
         return {"PATH": self._environ.get("PATH", os.defpath), "LC_ALL": "C", "TZ": "UTC"}
 
     def _serve(self) -> None:
+        clock = self.fake_time.variables(self.fake_time.folder) if self.fake_time else {}
         while True:
             with socket.create_server((LOOPBACK, 0)) as probe:
                 self.address = probe.getsockname()
-            self._spawn(self._command(self.address[1]))
+            self._spawn(self._command(self.address[1]), env={**self._environment(), **clock})
             try:
                 return self._await(lambda: self.ready_text.encode() in (self.folder / "log").read_bytes(), 0.01)
             except DagrigError:

@@ -37,6 +37,7 @@ PRODUCTS = {
             "/Applications/Postgres.app/Contents/Versions/{major}/bin",
         ),
     ),
+    "faketime": Product("libfaketime", "faketime", "libfaketime", ()),
     "mongo": Product(
         "MongoDB",
         "mongod",

@@ -3,6 +3,10 @@
 import secrets
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dagrig.backends.fake_time import FakeTime
 
 Address = tuple[str, int]
 LOOPBACK = "127.0.0.1"
@@ -16,6 +20,7 @@ class Server:
     address: Address = ("mock.invalid", 27017)  # direct: no fault applies
     fixed_address: Address | None = None  # a container's own address, where this machine can reach it
     folder: Path  # private to a real server, and removed with it
+    fake_time: "FakeTime | None" = None  # if it was started under libfaketime
 
     def __init__(self, kind: str) -> None:
         self.kind = kind
@@ -31,6 +36,9 @@ class Server:
     def log(self) -> str:
         """The end of what the server has printed."""
         return ""
+
+    def whole_log(self) -> str:
+        return self.log()
 
     def stop(self) -> None:
         """Leave nothing behind. Safe at any point, from any thread, and more than once."""

@@ -13,6 +13,7 @@ from dagrig.errors import DagrigError
 COMMANDS = {
     "init": "add dagrig to an existing Airflow project",
     "run": "run one DAG against real servers and show what it did",
+    "simulate": "let Airflow's scheduler run the DAGs over a span of time",
     "up": "start and seed the servers, and hold them",
     "watch": "rerun the affected tests on every save",
     "gate": "show what a package upgrade changes in the data",

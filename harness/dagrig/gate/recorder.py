@@ -14,7 +14,6 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 from importlib import import_module
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,9 +27,9 @@ from dagrig.gate.installed import installed
 from dagrig.gate.recording import Data, Error, Outcome, RunRecord, TaskRecord, XCom
 from dagrig.gate.values import type_name, typed_text
 from dagrig.report.masking import Masker
-from dagrig.report.plain import plain_run
+from dagrig.report.plain import plain_runs
 from dagrig.report.tracker import Tracker, datasets_of
-from dagrig.results import Run, Task
+from dagrig.results import Run, Task, untriggered
 from dagrig.runner.workers.line import ForkLine
 from dagrig.runner.workers.mirrors import Mirror
 
@@ -91,6 +90,7 @@ class _Recorder(Mirror):
         self._folder, self._session = folder, session
         self._session_began = time.time()
         self._scenario, self._test = recording.empty_scenario(), ""
+        self._numbers: Counter[str] = Counter()  # of the test's runs, by DAG
         self._tracker = Tracker(session.workspace.path / "gate")
         session.observers.append(self)
         if os.environ.get(recording.PAGES_VARIABLE):
@@ -109,6 +109,7 @@ class _Recorder(Mirror):
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         scenario = self._scenario = recording.empty_scenario()
         self._test, began = item.nodeid, time.time()
+        self._numbers.clear()
         _seed(self._test)
         result = yield
         if scenario["runs"] or scenario["import_errors"]:
@@ -122,7 +123,9 @@ class _Recorder(Mirror):
                 sys.prefix: "environment",
             }
             mask = Masker(self._session.secrets())
-            scenario["pages"] = [plain_run(run, mask, changes) for run, changes in self._tracker.take()]
+            scenario["pages"] = [
+                run for call, changes in self._tracker.take() for run in plain_runs(call, mask, changes)
+            ]
             recording.scenario_file(self._folder, item.nodeid).write_text(json.dumps(scenario), "utf-8")
         return result
 
@@ -137,12 +140,15 @@ class _Recorder(Mirror):
         _seed(f"{self._test} {len(self._scenario['runs'])}")
         self._run_began = time.time()
 
-    def after_run(self, rig: "Rig", run: Run) -> None:
+    def after_run(self, rig: "Rig", runs: list[Run]) -> None:
+        if not (runs := untriggered(runs)):
+            return
         took, mask = time.time() - self._run_began, Masker(self._session.secrets())
         datasets = {name: map(partial(_masked, mask), each) for name, each in datasets_of(rig).items()}
         snapshot = Snapshot.take(datasets, self._folder / recording.RUNS)
         data: Data = {"file": snapshot.file.name, "datasets": [asdict(each) for each in snapshot.datasets.values()]}
-        self._add(run, took, data, mask)
+        for run in runs:
+            self._add(run, took, data if run is runs[-1] else None, mask)
         for name, service in rig.services.items():
             if server := getattr(service, "server", None):
                 for host, port in (service.address, server.address):
@@ -161,7 +167,8 @@ class _Recorder(Mirror):
 
     def _add(self, run: Run, took: float, data: Data | None, mask: Masker) -> None:
         runs = self._scenario["runs"]
-        name = next(name for number in count(1) if (name := f"{run.dag_id}#{number}") not in runs)
+        self._numbers[run.dag_id] += 1
+        name = f"{run.dag_id}#{self._numbers[run.dag_id]}"
         tasks = {task.name: _task(task, mask) for task in run.instances}
         runs[name] = RunRecord(dag=run.dag_id, state=run.state, tasks=tasks, warnings=mask(run.warnings), data=data)
         self._scenario["spans"][name] = (run.started.timestamp(), (run.started + run.elapsed).timestamp(), took)

@@ -52,7 +52,7 @@ class RunRecord(TypedDict):
     state: str
     tasks: dict[str, TaskRecord]  # by name, in dependency order
     warnings: list[str]
-    data: Data | None  # a triggered run has none: its parent's includes it
+    data: Data | None  # of the runs of one call, only the last that no task triggered has it
 
 
 class ScenarioRecord(TypedDict):

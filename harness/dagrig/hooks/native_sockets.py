@@ -7,6 +7,7 @@ import re
 from functools import partial
 from typing import Any
 
+from . import mongo_clock
 from .patching import Function, patch, when_imported
 from .paths import real
 from .state import here, process
@@ -81,6 +82,8 @@ def _pymongo(pymongo: Any) -> None:
                     host = host and host.replace("mongodb+srv", "mongodb", 1)
                     kwargs = {key: value for key, value in kwargs.items() if key.lower() != "serverselectiontimeoutms"}
                     kwargs["serverSelectionTimeoutMS"] = 1
+        if here.inside:
+            kwargs["event_listeners"] = [*(kwargs.get("event_listeners") or ()), mongo_clock.listener(pymongo)]
         init(client, host, port, *args, **kwargs)
 
 

@@ -32,7 +32,7 @@ class Guard(Protocol):
         """The certificate that vouches for a host which the rig answers for, or ""."""
 
     def check(self, kind: str, target: str) -> None:
-        """Refuse a "program", a "library" or a write to a "path", unless it is allowed."""
+        """Refuse a "program", a "library", a write to a "path" or a server's "clock", unless it is allowed."""
 
     def connection(self, conn_id: str) -> str | None:
         """The connection that is bound to an id, as JSON for Airflow. Its server starts now."""

@@ -9,7 +9,7 @@ import pytest
 
 from dagrig.report.masking import Masker
 from dagrig.report.page import check_destination, write_page
-from dagrig.report.plain import Case, plain_run
+from dagrig.report.plain import Case, plain_runs
 from dagrig.report.tracker import Tracker
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class _Attacher:
         report = yield
         if "rig" in getattr(item, "fixturenames", ()) or report.failed:
             mask = Masker(self._session.secrets())
-            runs = [plain_run(run, mask, changes) for run, changes in self._tracker.take()]
+            runs = [run for call, changes in self._tracker.take() for run in plain_runs(call, mask, changes)]
             report.dagrig = json.dumps(_case(report, mask) | {"runs": runs})  # type: ignore[attr-defined]
         return report
 

@@ -1,7 +1,7 @@
 """The message for a run that did not end as expected."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from pathlib import Path
 from textwrap import indent
@@ -11,6 +11,7 @@ from dagrig.results import Run, Task
 from dagrig.tracebacks import format_error, without_tracebacks
 
 _MOST_TASKS = 30
+_MOST_RUNS = 10
 _LOG_LINES = 12
 _FRAMES = re.compile(r"^Traceback \(most recent call last\):\n(?: .*\n)+", re.MULTILINE)
 _CHATTER = re.compile(r"\[[^]]*] INFO - (?:Exporting env vars|Marking task as|\[conn=\d)")
@@ -23,6 +24,28 @@ def describe(run: Run, root: Path, expect: str = "success") -> str:
         verdict += " (Airflow calls the run a success, because its last task passed)"
     title = f"{run.dag_id} {verdict}" + (f", but expect={expect!r}" if expect != "success" else "")
     return "\n\n".join(filter(None, [title, _states(run.instances), causes(run, root)]))
+
+
+def describe_many(runs: Sequence[Run], root: Path, expect: str = "success") -> str:
+    """How many failed, which, and all about the first."""
+    failed = [run for run in runs if run.outcome == "failed"]
+    title = f"{len(failed):,} of {len(runs):,} runs failed" + (
+        f", but expect={expect!r}" if expect != "success" else ""
+    )
+    if not failed:
+        return f"{title}. {sum(run.outcome == 'success' for run in runs):,} succeeded."
+    lines = [f"  {run.dag_id}  {date_of(run)}  {', '.join(_failed_tasks(run))}" for run in failed[:_MOST_RUNS]]
+    if more := len(failed[_MOST_RUNS:]):
+        lines.append(f"  and {more:,} more")
+    return "\n\n".join([title, "\n".join(lines), f"The first: {describe(failed[0], root)}"])
+
+
+def date_of(run: Run) -> str:
+    return run.logical_date.isoformat(" ", "seconds") if run.logical_date else run.run_id
+
+
+def _failed_tasks(run: Run) -> list[str]:
+    return [task.name for task in run.instances if task.state == "failed"][:3]
 
 
 def causes(run: Run, root: Path) -> str:

@@ -8,6 +8,7 @@ import jinja2
 
 from dagrig.errors import DagrigError
 from dagrig.report import graph
+from dagrig.report.overview import Overview
 from dagrig.report.plain import Case, PlainChange, PlainTask
 from dagrig.report.timeline import Timeline, duration
 
@@ -38,8 +39,13 @@ def write_page(path: Path, cases: Iterable[Case], title: str, intro: str = "") -
     )
     templates.filters["duration"] = duration
     templates.filters["columns"] = _columns
+    templates.filters["count_runs"] = _count_runs
     templates.globals.update(
-        lay_out=graph.lay_out, node_height=graph.NODE_HEIGHT, Timeline=Timeline, telling_instances=_telling_instances
+        Overview=Overview,
+        lay_out=graph.lay_out,
+        node_height=graph.NODE_HEIGHT,
+        Timeline=Timeline,
+        telling_instances=_telling_instances,
     )
     check_destination(path)
     page = templates.get_template("page.html").stream(
@@ -47,9 +53,13 @@ def write_page(path: Path, cases: Iterable[Case], title: str, intro: str = "") -
         intro=intro,
         cases=cases,
         counts=Counter(case["outcome"] for case in cases),
-        runs=sum(len(case["runs"]) for case in cases),
+        runs=sum(map(_count_runs, cases)),
     )
     page.dump(str(path), encoding="utf-8", errors="backslashreplace")
+
+
+def _count_runs(case: Case) -> int:
+    return sum(1 + len(run.get("overview", ())) - run.get("shown", 0) for run in case["runs"])
 
 
 def _telling_instances(task: PlainTask) -> list[PlainTask]:

@@ -1,18 +1,19 @@
 """Tests and their runs as plain data: masked, bounded, and fit for JSON, so that they can cross processes."""
 
 from collections.abc import Iterable, Sequence
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from dagrig.data.changes import Change
 from dagrig.data.dataset import TextRow
 from dagrig.report.masking import Masker
 from dagrig.report.samples import readable
-from dagrig.results import Event, Run, Task
+from dagrig.results import Event, Run, Task, untriggered
 
 LONGEST_LOG = 20_000
 LONGEST_VALUE = 2_000
 LONGEST_CELL = 300
 MOST_CHANGES = 50
+MOST_RUNS = 40  # of one call, that are shown in full
 MOMENTS = 200  # how finely a timeline tells events apart; a week of pokes would otherwise fill megabytes
 
 
@@ -57,6 +58,19 @@ class PlainChange(TypedDict):
     unsampled: int
 
 
+class PlainSpan(TypedDict):
+    """One run among many. Its moments are in seconds since 1970."""
+
+    dag_id: str
+    name: str
+    outcome: str
+    due: float
+    started: float
+    ended: float
+    waited: float
+    waits: list[tuple[float, float]]  # in which it, or one of its tasks, had no slot
+
+
 class PlainRun(TypedDict):
     label: str  # tells apart the runs of one test: "base", "triggered by ingest"
     dag_id: str
@@ -70,6 +84,8 @@ class PlainRun(TypedDict):
     changes: list[PlainChange] | None  # None where they were not looked for
     more_changes: int
     triggered: list["PlainRun"]
+    overview: NotRequired[list[PlainSpan]]  # on the first of many runs of one call: all of them
+    shown: NotRequired[int]  # and how many of these follow in full
 
 
 class Case(TypedDict):
@@ -79,6 +95,34 @@ class Case(TypedDict):
     outcome: Literal["failed", "changed", "passed", "skipped"]
     message: str  # the failure or the difference, as preformatted text
     runs: list[PlainRun]
+
+
+def plain_runs(runs: Sequence[Run], mask: Masker, changes: Sequence[Change]) -> list[PlainRun]:
+    """Those of one call. The last has the changes that they made together."""
+    own = untriggered(runs)
+    if len(own) < 2:
+        return [plain_run(run, mask, changes) for run in own]
+    telling = {id(run) for run in sorted(own, key=lambda run: run.outcome != "failed")[:MOST_RUNS]}
+    *others, last = (run for run in own if id(run) in telling)
+    plain = [*(plain_run(run, mask) for run in others), plain_run(last, mask, changes, "with the changes of all runs")]
+    plain[0]["overview"], plain[0]["shown"] = list(map(_plain_span, runs)), len(plain) + len(runs) - len(own)
+    return plain
+
+
+def _plain_span(run: Run) -> PlainSpan:
+    started = run.started.timestamp()
+    queued = ((each.start.total_seconds(), each.end.total_seconds()) for each in run.events if each.kind == "queued")
+    waits = [(-run.held.total_seconds(), 0.0), *queued]
+    return {
+        "dag_id": run.dag_id,
+        "name": run.run_id,
+        "outcome": run.outcome,
+        "due": started - run.held.total_seconds(),
+        "started": started,
+        "ended": started + run.elapsed.total_seconds(),
+        "waited": run.waited.total_seconds(),
+        "waits": sorted({(round(started + start), round(started + end)) for start, end in waits if end - start >= 1}),
+    }
 
 
 def plain_run(run: Run, mask: Masker, changes: Sequence[Change] | None = None, label: str = "") -> PlainRun:

@@ -1,6 +1,7 @@
 """Runs and listings for a terminal. Piped, they are plain text, and no line is wrapped or cut."""
 
 import sys
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
@@ -12,6 +13,7 @@ from rich.text import Text
 
 from dagrig.data.changes import SHOWN_DATASETS, Change, details
 from dagrig.data.visible import visible
+from dagrig.report.failure import date_of
 from dagrig.report.masking import Masker
 from dagrig.report.samples import readable
 from dagrig.report.timeline import duration
@@ -26,6 +28,7 @@ _STYLES = {
     "~": "yellow",
 }
 _MOST_INSTANCES = 10
+_SECONDS_BETWEEN_LINES = 5
 
 
 class Terminal:
@@ -33,6 +36,7 @@ class Terminal:
         # Airflow swaps sys.stdout while it runs, so the streams are taken now.
         self._console = Console(file=file or sys.stdout, soft_wrap=True, highlight=False, markup=False, emoji=False)
         self._errors = Console(file=sys.stderr)
+        self._status_width, self._next_line = 0, 0.0
 
     def say(self, *parts: str | tuple[str, str]) -> None:
         """One line, of texts and of pairs of a text and its style."""
@@ -45,7 +49,14 @@ class Terminal:
         try:
             yield
         finally:
-            self._status(" " * (cell_len(what) + 1))
+            self._status("")
+
+    def progress(self, text: str) -> None:
+        """Within `working`. Where no person watches, a line now and then."""
+        self._status(text)
+        if not self._errors.is_terminal and time.monotonic() >= self._next_line:
+            self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
+            self._errors.print(Text(text))
 
     def table(self, rows: Iterable[Sequence[str]], heading: bool = True) -> None:
         rows = list(rows)
@@ -58,7 +69,7 @@ class Terminal:
             self._console.print(line)
 
     def show_run(self, run: Run) -> None:
-        date = run.logical_date.isoformat(" ", "seconds") if run.logical_date else run.run_id
+        date = date_of(run)
         outcome = (run.outcome, _STYLES.get(run.outcome, ""))
         elapsed = duration(run.elapsed.total_seconds())
         self.say((run.dag_id, "bold"), f" for {date}: ", outcome, f" after {elapsed} of virtual time\n")
@@ -87,7 +98,8 @@ class Terminal:
 
     def _status(self, text: str) -> None:
         if self._errors.is_terminal:
-            self._errors.print(Text(text, "dim"), end="\r")
+            self._errors.print(Text(text.ljust(self._status_width), "dim"), end="\r")
+            self._status_width = cell_len(text)
 
     def _fit(self, sample: str) -> str:
         text = Text(sample)

@@ -16,25 +16,25 @@ if TYPE_CHECKING:
 
 
 class Tracker:
-    """An observer of a Session, which keeps each run with its changes until they are taken."""
+    """An observer of a Session, which keeps the runs of each call with their changes, until they are taken."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self.runs: list[tuple[Run, list[Change]]] = []
+        self.runs: list[tuple[list[Run], list[Change]]] = []
 
     def before_run(self, rig: "Rig") -> None:
         self._before = self._snapshot(rig)
 
-    def after_run(self, rig: "Rig", run: Run) -> None:
+    def after_run(self, rig: "Rig", runs: list[Run]) -> None:
         after = self._snapshot(rig)
-        self.runs.append((run, changes(self._before, after)))
+        self.runs.append((runs, changes(self._before, after)))
         self._before.file.unlink()
         after.file.unlink()
 
     def import_failed(self, rig: "Rig", dag_id: str, error: BaseException) -> None:
         """There is no run to show; the error is the test's failure."""
 
-    def take(self) -> list[tuple[Run, list[Change]]]:
+    def take(self) -> list[tuple[list[Run], list[Change]]]:
         runs, self.runs = self.runs, []
         return runs
 

@@ -1,16 +1,14 @@
 """Airflow 2: tasks use the metadata database directly."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from datetime import datetime
-from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from airflow import settings
-from airflow.callbacks.callback_requests import DagCallbackRequest, TaskCallbackRequest
-from airflow.models.taskinstance import SimpleTaskInstance
 from airflow.models.xcom import XCom
 from airflow.serialization.serialized_objects import SerializedDAG
 from airflow.utils import task_instance_session, timezone
@@ -18,8 +16,7 @@ from airflow.utils.dag_parsing_context import _airflow_parsing_context_manager
 from airflow.utils.module_loading import import_string
 from airflow.utils.session import create_session
 
-from dagrig.hooks.state import here
-from dagrig.runner.internals import find, patch
+from dagrig.runner.internals import Unsupported, find, patch
 
 if TYPE_CHECKING:
     from dagrig.runner.workers.line import Line
@@ -30,10 +27,8 @@ BaseSensorOperator = find("airflow.sensors.base:BaseSensorOperator")
 Timeout = find("airflow.utils.timeout:TimeoutPosix")
 RunningInstance = find("airflow.models.taskinstance:TaskInstance")
 CURRENT_CONTEXT = find("airflow.models.taskinstance:_CURRENT_CONTEXT")
-TEST_MODULE = find("airflow.models.dag:")
 SchedulersDag = DAG
 _TASKS_SESSION = "__current_task_instance_session"
-TRIGGER_TIMED_OUT = "Trigger/execution timeout"
 redact = find("airflow.utils.log.secrets_masker:redact")
 masker = find("airflow.utils.log.secrets_masker:_secrets_masker")
 talking_to_airflow = nullcontext
@@ -42,8 +37,6 @@ Serializer = SerializedDAG
 
 def install() -> None:
     find("airflow.providers.fab.auth_manager.models:")  # task notes have a foreign key to its table of users
-    # dag.test() asks the database on every round whether a triggerer runs. Here dagrig is the triggerer.
-    patch(TEST_MODULE, "_triggerer_is_healthy", lambda original: here.inside or original())
 
 
 def forget_secrets() -> None:
@@ -58,7 +51,13 @@ def report_to(running: Callable[[], Any]) -> None:
             task.about_to_trigger(dag_id)
         return get(dag_id, *args, **kwargs)
 
+    def call_back(call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if task := running():
+            task.reporting()
+        return call(*args, **kwargs)
+
     patch(find("airflow.models.dag:DagModel"), "get_current", look_up)
+    patch(find("airflow.models.taskinstance:"), "_run_finished_callback", call_back)
     Supervisor.running = running
 
 
@@ -68,7 +67,7 @@ class Supervisor:
     running: ClassVar[Callable[[], Any]]
 
     def __init__(self, ti: Any = None, dag: Any = None, is_mapped: bool = False) -> None:
-        self._ti = ti
+        self._key = ti and {name: getattr(ti, name) for name in ("dag_id", "run_id", "task_id", "map_index")}
 
     def __enter__(self) -> Self:
         return self
@@ -94,10 +93,10 @@ class Supervisor:
     def run_task(self, line: "Line", load: Callable[[], Any]) -> None:
         """In the worker: execute the task instance once. `load` gives its DAG."""
         reporter = Supervisor.running()
-        with _airflow_parsing_context_manager(dag_id=self._ti.dag_id, task_id=self._ti.task_id):
-            task = load().task_dict[self._ti.task_id]
+        with _airflow_parsing_context_manager(dag_id=self._key["dag_id"], task_id=self._key["task_id"]):
+            task = load().task_dict[self._key["task_id"]]
         with create_session() as session:
-            ti = session.merge(self._ti)
+            ti = RunningInstance.get_task_instance(**self._key, session=session)
             ti.task = task
             ti.state, ti.end_date = "running", None
             if not ti.next_method:
@@ -107,8 +106,7 @@ class Supervisor:
                 ti._run_raw_task(session=session)
             except BaseException as error:
                 reporter.failed(error)
-            where = {"dag_id": ti.dag_id, "run_id": ti.run_id, "task_id": ti.task_id, "map_index": ti.map_index}
-            for row in session.query(XCom.key, XCom.value).filter_by(**where):
+            for row in session.query(XCom.key, XCom.value).filter_by(**self._key):
                 reporter.pushed(row.key, XCom.deserialize_value(row))
 
 
@@ -116,11 +114,16 @@ def bag_dag(dag: Any) -> None:
     find("airflow.models.dagbag:DagBag")(collect_dags=False).bag_dag(dag, dag)
 
 
-def register(dag: Any) -> None:
-    """Write a deserialized DAG to the database, as the DAG processor would."""
+def register(dags: Sequence[Any]) -> None:
+    """Write deserialized DAGs to the database, as the DAG processor would."""
     with create_session() as session:
-        DAG.bulk_write_to_db([dag], session=session)
-        find("airflow.models.serialized_dag:SerializedDagModel").write_dag(dag, session=session)
+        DAG.bulk_write_to_db(dags, session=session)
+        for dag in dags:
+            find("airflow.models.serialized_dag:SerializedDagModel").write_dag(dag, session=session)
+
+
+def start_api() -> None:
+    """It has none."""
 
 
 def call_test(dag: Any, logical_date: datetime, start: datetime, conf: Any) -> None:
@@ -139,26 +142,14 @@ def load_trigger(row: Any) -> Any:
     return import_string(row.classpath)(**row.kwargs)
 
 
-def timeout_request(dag_run: Any, session: Any) -> Any:
-    """What the scheduler sends the DAG processor when a run has timed out."""
-    return DagCallbackRequest(dag_run.dag.fileloc, dag_run.dag_id, dag_run.run_id, None, msg="timed_out")
-
-
-def run_dag_callbacks(request: Any, dag: Any) -> None:
+def run_callback(request: Any, dag: Any) -> None:
     """In a worker, as the DAG processor."""
-    _process_callbacks("_execute_dag_callbacks", request, dag)
+    processor = find("airflow.dag_processing.processor:DagFileProcessor")
+    processor.execute_callbacks(SimpleNamespace(dags={dag.dag_id: dag}), [request], unit_test_mode=False)
 
 
-def fail_lost_task(ti: Any, task: Any, lost: Supervisor, message: str) -> Callable[[Any], None] | None:
-    """As the scheduler does when a worker ends without a word. Returns what a worker must then do with the DAG."""
-    request = TaskCallbackRequest(task.dag.fileloc, SimpleTaskInstance.from_ti(ti), msg=message)
-    return partial(_process_callbacks, "_execute_task_callbacks", request, unit_test_mode=False)
-
-
-def _process_callbacks(function: str, request: Any, dag: Any, **options: Any) -> None:
-    process = getattr(find("airflow.dag_processing.processor:DagFileProcessor"), function)
-    with create_session() as session:
-        process(SimpleNamespace(dags={dag.dag_id: dag}), request, session=session, **options)
+def run_deadline_callback(workload: Any, dags_folder: Path) -> None:
+    raise Unsupported("deadlines")
 
 
 @contextmanager

@@ -2,17 +2,16 @@
 
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
-from functools import cache, partial
-from inspect import signature
+from functools import cache
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import msgspec
 import structlog
-from airflow.callbacks import callback_requests
 from airflow.sdk.execution_time import comms, supervisor, task_runner
 from airflow.sdk.execution_time.xcom import XCom
 from airflow.utils.session import create_session
@@ -21,7 +20,7 @@ from sqlalchemy import insert
 
 from dagrig.runner import in_process
 from dagrig.runner.home import BUNDLE
-from dagrig.runner.internals import RELEASE, find, patch
+from dagrig.runner.internals import RELEASE, find, patch, taken_by
 from dagrig.runner.supervisor import Supervisor as Supervisor
 
 _IS_3_0 = RELEASE < (3, 1)
@@ -35,7 +34,6 @@ BaseSensorOperator = find("airflow.sdk.bases.sensor:BaseSensorOperator")
 Timeout = find("airflow.sdk.execution_time.timeout:TimeoutPosix", "airflow.utils.timeout:TimeoutPosix")
 RunningInstance = task_runner.RuntimeTaskInstance
 CURRENT_CONTEXT = find("airflow.sdk.definitions._internal.contextmanager:_CURRENT_CONTEXT")
-TEST_MODULE = find("airflow.sdk.definitions.dag:")
 SchedulersDag = (
     find("airflow.models.dag:DAG")
     if _IS_3_0
@@ -43,15 +41,14 @@ SchedulersDag = (
         "airflow.serialization.definitions.dag:SerializedDAG", "airflow.serialization.serialized_objects:SerializedDAG"
     )
 )
-TRIGGER_TIMED_OUT = find("airflow.models.trigger:TriggerFailureReason").TRIGGER_TIMEOUT
 redact = find(*(f"{module}:redact" for module in _MASKERS))
 forget_secrets = find(*(f"{module}:reset_secrets_masker" for module in _MASKERS))
 masker = find(*(f"{module}:_secrets_masker" for module in _MASKERS))
+start_api = in_process.start_api
 talking_to_airflow = in_process.talking_to_airflow
 connection_set_aside = in_process.connection_set_aside
 Serializer = find(f"{_SERIALIZED}:DagSerialization", f"{_SERIALIZED}:SerializedDAG")
 
-_FROM_THE_BUNDLE = {"filepath": "", "bundle_name": BUNDLE, "bundle_version": None}
 _ADD_BUNDLE = insert(find("airflow.models.dagbundle:DagBundleModel")).values(name=BUNDLE).prefix_with("OR IGNORE")
 
 
@@ -69,6 +66,8 @@ def report_to(running: Callable[[], Any]) -> None:
         return state, message, error
 
     def finalize(original: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+        if task := running():
+            task.reporting()
         try:
             original(*args, **kwargs)
         except Exception:  # as in its failure e-mail: that must not replace the task's own error
@@ -77,6 +76,8 @@ def report_to(running: Callable[[], Any]) -> None:
             logging.getLogger("dagrig").exception("After the task had ended, Airflow failed")
 
     def send(original: Callable[..., Any], line: Any, msg: Any) -> Any:
+        if type(msg).__name__ == "GetDag" and (task := running()):  # to see whether it is paused
+            task.about_to_trigger(msg.dag_id)
         response = original(line, msg)
         if isinstance(msg, comms.SetXCom) and (task := running()):
             value = msg.value
@@ -99,6 +100,10 @@ def report_to(running: Callable[[], Any]) -> None:
 
 
 def bag_dag(dag: Any) -> None:
+    if _IS_3_0:
+        SchedulersDag.validate_executor_field(dag)
+    else:
+        find(f"{_DagBag.__module__}:_validate_executor_fields")(dag)
     _DagBag(collect_dags=False).bag_dag(dag)
     dag.relative_fileloc = dag.relative_fileloc or dag.fileloc
 
@@ -112,15 +117,14 @@ def for_dag_test(dag: Any) -> Any:
     return stand_in
 
 
-def register(dag: Any) -> None:
-    """Write a deserialized DAG to the database, as the DAG processor would."""
-    in_process.start_api()
+def register(dags: Sequence[Any]) -> None:
+    """Write deserialized DAGs to the database, as the DAG processor would."""
     update = find("airflow.dag_processing.collection:update_dag_parsing_results_in_db")
-    lazy = find(f"{_SERIALIZED}:LazyDeserializedDAG")(data=json.loads(dag._dagrig_serialized))
+    lazy = [find(f"{_SERIALIZED}:LazyDeserializedDAG")(data=json.loads(dag._dagrig_serialized)) for dag in dags]
     with create_session() as session:
         session.execute(_ADD_BUNDLE)
         timing = {} if _IS_3_0 else {"parse_duration": None}
-        update(BUNDLE, None, [lazy], import_errors={}, warnings=set(), session=session, **timing)
+        update(BUNDLE, None, lazy, import_errors={}, warnings=set(), session=session, **timing)
 
 
 def call_test(dag: Any, logical_date: datetime, start: datetime, conf: Any) -> None:
@@ -152,50 +156,26 @@ def load_trigger(row: Any) -> Any:
     return import_string(row.classpath)(**{name: decode(value) for name, value in row.kwargs.items()})
 
 
-def timeout_request(dag_run: Any, session: Any) -> Any:
-    """What the scheduler sends the DAG processor when a run has timed out."""
-    if produce := getattr(dag_run, "produce_dag_callback", None):
-        unfinished = [
-            ti for ti in dag_run.get_task_instances(session=session) if ti.state == "skipped" and ti.start_date
-        ]
-        last = max(unfinished, key=lambda ti: ti.start_date, default=None)
-        extra = {"session": session} if "session" in signature(produce).parameters else {}
-        return produce(dag=dag_run.dag, success=False, relevant_ti=last, reason="timed_out", execute=False, **extra)
-    last = dag_run.get_last_ti(dag=dag_run.dag, session=session)
-    return callback_requests.DagCallbackRequest(
-        **_FROM_THE_BUNDLE,
-        dag_id=dag_run.dag_id,
-        run_id=dag_run.run_id,
-        context_from_server=callback_requests.DagRunContext(dag_run=dag_run, last_ti=last),
-        msg="timed_out",
-    )
-
-
-def run_dag_callbacks(request: Any, dag: Any) -> None:
+def run_callback(request: Any, dag: Any) -> None:
     """In a worker, as the DAG processor."""
-    _process_callbacks("_execute_dag_callbacks", request, dag)
+    process = find("airflow.dag_processing.processor:_execute_callbacks")
+    process(SimpleNamespace(dags={dag.dag_id: dag}), [request], structlog.get_logger(logger_name="task"))
 
 
-def fail_lost_task(ti: Any, task: Any, lost: Supervisor, message: str) -> Callable[[Any], None] | None:
-    """As the scheduler does when a worker ends without a word. Returns what a worker must then do with the DAG."""
-    with create_session() as session:
-        ti = session.merge(ti)
-        ti.task = task
-        models = find("airflow.api_fastapi.execution_api.datamodels.taskinstance:")
-        dag_run = models.DagRun.model_validate(ti.dag_run, from_attributes=True)
-        request = callback_requests.TaskCallbackRequest.model_construct(
-            **_FROM_THE_BUNDLE,
-            ti=lost.ti,
-            msg=message,
-            task_callback_type=find("airflow.utils.state:TaskInstanceState")(
-                "up_for_retry" if ti.is_eligible_to_retry() else "failed"
-            ),
-            context_from_server=models.TIRunContext(dag_run=dag_run, max_tries=ti.max_tries),
-        )
-        ti.handle_failure(error=message, session=session)
-    return partial(_process_callbacks, "_execute_task_callbacks", request)
-
-
-def _process_callbacks(function: str, request: Any, dag: Any) -> None:
-    process = find(f"airflow.dag_processing.processor:{function}")
-    process(SimpleNamespace(dags={dag.dag_id: dag}), request, structlog.get_logger(logger_name="task"))
+def run_deadline_callback(workload: Any, dags_folder: Path) -> None:
+    """In a worker, as an executor's."""
+    execute = find(
+        "airflow.sdk.execution_time.callback_supervisor:execute_callback",
+        "airflow.executors.workloads.callback:execute_callback_workload",
+    )
+    data = workload.callback.data
+    arguments = taken_by(
+        execute,
+        callback=workload.callback,
+        callback_path=data.get("path"),
+        callback_kwargs=data.get("kwargs", {}),
+        callback_kwargs_encoding=data.get("kwargs_encoding"),
+        dag_rel_path=workload.dag_rel_path,
+        bundle_path=dags_folder,
+    )
+    execute(**arguments, log=structlog.get_logger(logger_name="task"))

@@ -11,7 +11,7 @@ from dagrig.runner import versions
 from dagrig.runner.definition import Definition
 from dagrig.runner.handed_out import HandedOut
 from dagrig.runner.loading import dags_in, prepared
-from dagrig.runner.parsing import Loader, ParsedDag, ParsedFile, Parser
+from dagrig.runner.parsing import EVERY_DAG, Loader, ParsedDag, ParsedFile, Parser
 from dagrig.runner.runtime import Runtime
 from dagrig.runner.subset import check_names, subset
 from dagrig.runner.workers.workers import Workers
@@ -62,10 +62,7 @@ class Dags(Mapping[str, Any]):
     def __iter__(self) -> Iterator[str]:
         __tracebackhide__ = True
         dags, _ = self.scan()
-        if errors := {path: file.error for path, file in self._files.items() if file.error}:
-            for path, error in errors.items():
-                self._on_error(self._name(path), error)
-            raise self._import_error(errors)
+        self._raise_import_errors(self._files)
         return iter(dags)
 
     def __len__(self) -> int:
@@ -73,13 +70,25 @@ class Dags(Mapping[str, Any]):
 
     def scan(self) -> tuple[dict[str, ParsedDag], dict[str, BaseException]]:
         """Every DAG by id, and every import error by file."""
-        dags: dict[str, ParsedDag] = {}
         files = self._known(self._sources.paths())
-        for file in files.values():
-            for dag_id, dag in file.dags.items():
-                if dags.setdefault(dag_id, dag).fileloc != dag.fileloc:
-                    file.error = DagrigError(f"{self._name(Path(dags[dag_id].fileloc))} also defines {dag_id!r}.")
+        dags = self._by_id(files)
         return dags, {self._name(path): file.error for path, file in sorted(files.items()) if file.error}
+
+    def all_definitions(self, inline: bool, skip_broken: bool = False) -> list[Definition]:
+        """Call in DAG code."""
+        __tracebackhide__ = True
+        self._sources.look_again()
+        files = self._parse(self._sources.paths(), inline, EVERY_DAG)
+        self._by_id(files)
+        if not skip_broken:
+            self._raise_import_errors(files)
+        return [
+            self.definition(dag_id, None, inline)
+            if self._identify(dag_id)[1]
+            else Definition(parsed, partial(_dag_in, file, partial(self._load, path), dag_id, None), file.code)
+            for path, file in files.items()
+            for dag_id, parsed in file.dags.items()
+        ]
 
     def definition(self, wanted: Any, tasks: Sequence[str] | None, inline: bool) -> Definition:
         """Of the DAG to run, which is given by its id or as an object. Call in DAG code."""
@@ -87,7 +96,7 @@ class Dags(Mapping[str, Any]):
         dag_id, own = self._identify(wanted)
         if own:
             load_file: Loader = partial(_as_a_file, own)
-            (file,) = self._run_parser({Path(own().fileloc): load_file}, inline, dag_id, tasks).values()
+            (file,) = self._run_parser({Path(own().fileloc): load_file}, inline, False, dag_id, tasks).values()
             if file.error:
                 raise file.error
         else:
@@ -100,19 +109,31 @@ class Dags(Mapping[str, Any]):
             path = self._home(dag_id, parse)
             file, load_file = files[path], partial(self._load, path)
 
-        def load() -> Any:
-            dag = (file.objects or load_file())[dag_id]
-            return subset(dag, list(tasks)) if tasks else dag
-
         parsed = file.dags[dag_id]
         if tasks is not None:
             check_names(dag_id, parsed.task_ids, tasks)
-        return Definition(parsed, load, [] if own else file.code)
+        return Definition(parsed, partial(_dag_in, file, load_file, dag_id, tasks), [] if own else file.code, not own)
 
     def forget(self) -> None:
         """Parse afresh from now on: what a DAG file reads, such as a Variable, may have changed."""
         self._files.clear()
         self._held.clear()
+
+    def _by_id(self, files: Mapping[Path, ParsedFile]) -> dict[str, ParsedDag]:
+        """A file that repeats an id gets an error."""
+        dags: dict[str, ParsedDag] = {}
+        for file in files.values():
+            for dag_id, dag in file.dags.items():
+                if dags.setdefault(dag_id, dag).fileloc != dag.fileloc:
+                    file.error = DagrigError(f"{self._name(Path(dags[dag_id].fileloc))} also defines {dag_id!r}.")
+        return dags
+
+    def _raise_import_errors(self, files: Mapping[Path, ParsedFile]) -> None:
+        __tracebackhide__ = True
+        if errors := {path: file.error for path, file in files.items() if file.error}:
+            for path, error in errors.items():
+                self._on_error(self._name(path), error)
+            raise self._import_error(errors)
 
     def _identify(self, wanted: Any) -> tuple[str, Callable[[], Any] | None]:
         """The DAG's id and, unless workers are to import its file, what gives them the test's own object."""
@@ -121,7 +142,7 @@ class Dags(Mapping[str, Any]):
             return wanted, handed_out.for_a_worker if handed_out and handed_out.is_changed() else None
         if not isinstance(wanted, versions.DAG):
             call = " Call the function to get its DAG." if callable(wanted) else ""
-            raise DagrigError(f"rig.run takes a DAG id or a DAG object, not {wanted!r}.{call}")
+            raise DagrigError(f"A DAG is given by its id or as a DAG object, not as {wanted!r}.{call}")
         if handed_out := next((each for each in self._handed_out if each.dag is wanted), None):
             return wanted.dag_id, handed_out.for_a_worker if handed_out.is_changed() else None
         self.made_in_test[wanted.dag_id] = wanted
@@ -158,10 +179,12 @@ class Dags(Mapping[str, Any]):
 
     def _parse(self, paths: list[Path], inline: bool, *wanted: Any) -> dict[Path, ParsedFile]:
         self._imports.read_ahead(paths)
-        return self._run_parser({path: partial(self._load, path) for path in paths}, inline, *wanted)
+        return self._run_parser({path: partial(self._load, path) for path in paths}, inline, True, *wanted)
 
-    def _run_parser(self, loaders: dict[Path, Loader], inline: bool, *wanted: Any) -> dict[Path, ParsedFile]:
-        return self._new_parser(*wanted).parse(loaders, self._workers, inline)
+    def _run_parser(
+        self, loaders: dict[Path, Loader], inline: bool, from_files: bool, *wanted: Any
+    ) -> dict[Path, ParsedFile]:
+        return self._new_parser(*wanted).parse(loaders, self._workers, inline, from_files)
 
     def _load(self, path: Path) -> dict[str, Any]:
         return dags_in(path, self._imports.code_of(str(path)), self._settings.dags)
@@ -187,6 +210,11 @@ class Dags(Mapping[str, Any]):
     def _name(self, path: Path) -> str:
         root = self._settings.root
         return str(path.relative_to(root) if path.is_relative_to(root) else path)
+
+
+def _dag_in(file: ParsedFile, load_file: Loader, dag_id: str, tasks: Sequence[str] | None) -> Any:
+    dag = (file.objects or load_file())[dag_id]
+    return subset(dag, list(tasks)) if tasks else dag
 
 
 def _as_a_file(own: Callable[[], Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A DAG that is to run: as the scheduler has it, and how a worker gets the real thing."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,21 @@ class Definition:
     parsed: ParsedDag
     load: Callable[[], Any]  # called in each worker
     code: list[str]  # the project's files that a worker imports for it
+    is_from_file: bool = True  # or else it is the test's own object
+
+    @property
+    def names_assets(self) -> bool:
+        return '"asset' in self.parsed.serialized
+
+    @property
+    def refers_to_assets(self) -> bool:
+        """By name or URI alone, so that another DAG must define them."""
+        return bool(re.search(r'"asset_(name_|uri_)?ref"', self.parsed.serialized))
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """Each task's place in the order of the graph."""
+        return {task_id: place for place, task_id in enumerate(self.parsed.tasks)}
 
     @cached_property
     def dag(self) -> Any:

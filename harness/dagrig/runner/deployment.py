@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from datetime import UTC, datetime
 from functools import partial
-from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -16,16 +15,19 @@ from airflow import configuration, settings
 from dagrig.config import Binding
 from dagrig.errors import DagrigError, suggest
 from dagrig.results import Run
-from dagrig.runner import doubles, versions
+from dagrig.runner import doubles, like_postgres, versions
 from dagrig.runner.clients import Clients
 from dagrig.runner.dags import Dags
-from dagrig.runner.dates import DateLike, Dates, dates_for, outside_its_dates, runs_on
 from dagrig.runner.definition import Definition
 from dagrig.runner.hints import hints_for
 from dagrig.runner.library_patches import library_patches
+from dagrig.runner.local_settings import local_settings
+from dagrig.runner.modules import read_source
 from dagrig.runner.own_imports import OwnImports
 from dagrig.runner.parsing import Parser
 from dagrig.runner.runtime import Runtime
+from dagrig.runner.scheduler import runs, spans
+from dagrig.runner.scheduler.dates import DateLike, Dates, check_within_its_dates, dates_for, runs_on
 from dagrig.runner.simulation import Simulation
 from dagrig.runner.stubs import Stubs
 from dagrig.runner.variables import Variables
@@ -65,6 +67,7 @@ class Deployment:
         self._bindings, self._own_imports = bindings, own_imports
         self._errors: list[Exception] = []
         self._in_dag_code = False
+        self.on_run_end: Callable[[Run], object] | None = None
         self._patches = PatchMirror(self._settings)
         own = [runtime.imports, self._patches, DiskMirror(sandbox.files.disk), SecretsMirror(), MockMirror()]
         own += [MongomockMirror(), CoverageMirror(), DebuggerMirror(self._at_the_terminal)]
@@ -85,26 +88,54 @@ class Deployment:
         tasks: Iterable[str] | None,
         stubs: Stubs,
         inline: bool,
-    ) -> Run:
+    ) -> list[Run]:
+        """The run, and then those that it triggered."""
         __tracebackhide__ = True
         names = [tasks] if isinstance(tasks, str) else tasks if tasks is None else list(tasks)
-        watchdog = Watchdog(self._settings.task_limit, Clients(self._pool, self._sandbox))
-        simulation = Simulation(self._clock, self._workers, watchdog, self.dags, stubs, inline)
-        self._workers.begin_run()
-        with ExitStack() as afterwards, self._dag_code(inline):
-            definition, dates = self._definition_and_dates(dag, logical_date, names, inline)
-            self._patches.raise_lost()
-            self._check_stubs(definition, stubs)
-            afterwards.callback(self._after_run)
-            with self._sandbox.outside():
-                for service in self._sandbox.services.values():
-                    service.before_run(dates.start)
-            run = simulation.run(definition, dates, conf and dict(conf), self._action)
-        self._raise_server_error()
-        self._patches.raise_lost()
-        run.warnings = list(dict.fromkeys(self._workers.warnings))
-        run.hints += [hint for task in run.instances if task.error for hint in self._hints_for(task.error)]
-        return run
+
+        def work(simulation: Simulation) -> list[Run]:
+            definition, dates = self._definition_and_dates(dag, logical_date, conf is not None, names, inline)
+            self._get_ready([definition], dates.start, stubs)
+            return simulation.run(definition, dates, conf and dict(conf))
+
+        return self._carry_out(work, stubs, inline)
+
+    def backfill(self, dag: Any, first: DateLike, last: DateLike, stubs: Stubs, inline: bool) -> list[Run]:
+        """Its runs, and those that they triggered."""
+        __tracebackhide__ = True
+
+        def work(simulation: Simulation) -> list[Run]:
+            definition = self.dags.definition(dag, None, inline)
+            ticks = spans.ticks_between(definition.dag, first, last, self._settings.run_limit)
+            self._get_ready([definition], ticks[-1].run_after, stubs)
+            return simulation.backfill(definition, ticks)
+
+        return self._carry_out(work, stubs, inline)
+
+    def simulate(self, start: DateLike, end: DateLike, dags: Any, stubs: Stubs, inline: bool) -> list[Run]:
+        __tracebackhide__ = True
+        span = spans.span_of(start, end)
+        wanted = list(dags) if isinstance(dags, Iterable) and not isinstance(dags, str) else dags and [dags]
+        if wanted == []:
+            raise DagrigError("dags= names no DAG. To simulate all of them, leave it out.")
+
+        def work(simulation: Simulation) -> list[Run]:
+            with time_machine.travel(span.start.timestamp()):  # as the DAG processor would see them then
+                named = (self.dags.definition(each, None, inline) for each in wanted or ())
+                found = named if wanted else self.dags.all_definitions(inline)
+                definitions = list({each.parsed.dag_id: each for each in found}.values())
+                if not definitions:
+                    raise DagrigError(
+                        f"There is no DAG in {self._settings.dags}. Name the folder in [tool.dagrig] dags."
+                    )
+                spans.check_count([each.dag for each in definitions], span, self._settings.run_limit)
+            self._get_ready(definitions, span.start, stubs)
+            return simulation.simulate(definitions, *span)
+
+        return self._carry_out(work, stubs, inline)
+
+    def forget(self, run: Run) -> None:
+        runs.remove(run.dag_id, run.run_id)
 
     def checkpoint(self) -> Callable[[], None]:
         restore_database = self._runtime.database.checkpoint()
@@ -115,6 +146,41 @@ class Deployment:
 
         return restore
 
+    def _carry_out(self, work: Callable[[Simulation], list[Run]], stubs: Stubs, inline: bool) -> list[Run]:
+        __tracebackhide__ = True
+
+        def finish(run: Run) -> None:
+            run.warnings = list(dict.fromkeys(self._workers.warnings))
+            if run.outcome == "failed":
+                run.hints += [*simulation.hints, *like_postgres.refused]
+            run.hints += [hint for task in run.instances if task.error for hint in self._hints_for(task.error)]
+            if self.on_run_end:
+                with self._sandbox.outside(), self._runtime.output.paused():
+                    self.on_run_end(run)
+
+        watchdog = Watchdog(self._settings.task_limit, Clients(self._pool, self._sandbox))
+        parts = self._settings, self._clock, self._workers, watchdog, self.dags
+        simulation = Simulation(*parts, stubs, inline, self._action, finish)
+        self._workers.begin_run()
+        like_postgres.refused.clear()
+        with ExitStack() as self._afterwards, self._dag_code(inline):
+            try:
+                ended = work(simulation)
+            finally:
+                self._workers.start_from_now()
+        self._raise_server_error()
+        self._patches.raise_lost()
+        self._pool.check_clocks()
+        return ended
+
+    def _get_ready(self, definitions: Sequence[Definition], start: datetime, stubs: Stubs) -> None:
+        self._patches.raise_lost()
+        self._check_stubs(definitions, stubs)
+        self._afterwards.callback(self._after_run)
+        with self._sandbox.outside():
+            for service in self._sandbox.services.values():
+                service.before_run(start)
+
     def _after_run(self) -> None:
         self.dags.forget()
         self._pool.check()
@@ -122,32 +188,32 @@ class Deployment:
             service.after_run()
 
     def _definition_and_dates(
-        self, wanted: Any, logical_date: DateLike | None, tasks: Sequence[str] | None, inline: bool
+        self, wanted: Any, logical_date: DateLike | None, has_conf: bool, tasks: Sequence[str] | None, inline: bool
     ) -> tuple[Definition, Dates]:
         __tracebackhide__ = True
         definition = self.dags.definition(wanted, tasks, inline)
-        dates = dates_for(definition.dag, logical_date, self._settings.now or datetime.now(UTC))
+        dates = dates_for(definition.dag, logical_date, self._settings.now or datetime.now(UTC), has_conf)
         # On the day of the run, the DAG processor would have seen that day too.
-        if any(_READS_THE_CLOCK.search(Path(file).read_bytes()) for file in definition.code):
+        if any(_READS_THE_CLOCK.search(read_source(file)) for file in definition.code):
             self._runtime.imports.modules.forget()
             with time_machine.travel(dates.start.timestamp()):
                 later = self.dags.definition(wanted, tasks, inline)
             definition = later if runs_on(later.dag, dates.logical) else definition  # its start_date may be "now"
-        if not runs_on(definition.dag, dates.logical):
-            raise outside_its_dates(definition.dag, dates.logical)
+        check_within_its_dates(definition.dag, dates.logical)
         return definition, dates
 
     def _hints_for(self, error: BaseException) -> list[str]:
-        return hints_for(error, self._bindings, self.variables)
+        return [*hints_for(error, self._bindings, self.variables), *self._runtime.import_path.hints_for(error)]
 
-    def _check_stubs(self, definition: Definition, stubs: Stubs) -> None:
-        dag = definition.parsed
-        task_ids = [task_id for each in (dag, *self.dags.made_in_test.values()) for task_id in each.task_ids]
+    def _check_stubs(self, definitions: Sequence[Definition], stubs: Stubs) -> None:
+        own = [task_id for each in definitions for task_id in each.parsed.task_ids]
+        task_ids = [*own, *(task_id for each in self.dags.made_in_test.values() for task_id in each.task_ids)]
         if stubs.matching_none_of(task_ids) and self._settings.dags.is_dir():
             task_ids += [task_id for each in self.dags.scan()[0].values() for task_id in each.task_ids]
         for pattern in stubs.matching_none_of(task_ids):
-            known = suggest(pattern, dag.task_ids) or f" Its tasks: {', '.join(dag.task_ids)}"
-            raise DagrigError(f"rig.stub({pattern!r}) matches no task of {dag.dag_id!r}.{known}")
+            known = suggest(pattern, own) or f" Its tasks: {', '.join(own[:50])}"
+            where = repr(definitions[0].parsed.dag_id) if len(definitions) == 1 else "the deployment"
+            raise DagrigError(f"rig.stub({pattern!r}) matches no task of {where}.{known}")
 
     def _connection(self, conn_id: str) -> str | None:
         if (binding := self._bindings.get(conn_id)) is None:
@@ -191,6 +257,7 @@ class Deployment:
             self._workers.noting_warnings(),
             exits_contained() if inline else nullcontext(),
             runtime.imports.modules.borrowed(),
+            local_settings(self._settings, runtime.import_path, self._sandbox) if runtime.is_warm else nullcontext(),
         ):
             yield
 
@@ -206,6 +273,7 @@ class Deployment:
             with library_patches.in_force():
                 yield
             self._sandbox.guard.fence.update()
+            self._workers.start_from_now()
         if self._workers.alive and doubles.differ(before, doubles.fingerprint()):
             raise DagrigError(
                 "A patch or a mock that rig.after changes cannot take effect in a task that is already running, "

@@ -4,7 +4,7 @@ import re
 import traceback
 from collections.abc import Iterable
 
-from dagrig.errors import suggest
+from dagrig.errors import suggest, toml_key
 from dagrig.runner.internals import AIRFLOW_2
 
 _VENDORS = "apache|atlassian|cncf|common|dbt|microsoft"  # their providers have two-part names
@@ -21,6 +21,9 @@ _KINDS = {
     "filesystem": "files",
 }
 _SIGNS = {
+    r"(?:specifies executor '|specified executor )([\w.]+)": (
+        'If production has that executor, add to [tool.dagrig.airflow]:  "core.executor" = "LocalExecutor,\\1"'
+    ),
     r'((?:relation|schema) "[^"]+") does not exist': (
         r"Each test starts with an empty database. If the DAG takes the \1 for granted, create it first: "
         'rig.postgres.execute(Path("schema.sql")), or dagrig run --sql schema.sql'
@@ -55,7 +58,7 @@ def hints_for(error: BaseException, connections: Iterable[str], variables: Itera
     for key in keys:
         hints.append(
             f"The Variable {key!r} is not set.{suggest(key, variables)}\n"
-            f'Add to [tool.dagrig.variables] in pyproject.toml: {_toml_key(key)} = "...", '
+            f'Add to [tool.dagrig.variables] in pyproject.toml: {toml_key(key)} = "...", '
             f'or to the test: rig.variables["{key}"] = "..."'
         )
     return list(dict.fromkeys(hints))
@@ -73,7 +76,7 @@ def _binding(conn_id: str, error: BaseException) -> str:
     askers = [found[1] for file in files if (found := _PROVIDER.search(file))]
     kind = next((kind for name, kind in _KINDS.items() if name in (askers[-1] if askers else conn_id.lower())), None)
     line = (
-        f'Add to [tool.dagrig.connections] in pyproject.toml: {_toml_key(conn_id)} = "{kind or "postgres"}" '
+        f'Add to [tool.dagrig.connections] in pyproject.toml: {toml_key(conn_id)} = "{kind or "postgres"}" '
         f'(postgres, mongo, sftp, http or files), or to the test: rig.connect("{conn_id}", "{kind or "postgres"}")'
     )
     return line if kind else f"{line}\nIf it leads to any other system, replace the task with rig.stub."
@@ -81,7 +84,3 @@ def _binding(conn_id: str, error: BaseException) -> str:
 
 def _text_of(error: BaseException) -> str:
     return " ".join(str(link) for link in (error, error.__cause__, error.__context__) if link)
-
-
-def _toml_key(key: str) -> str:
-    return key if re.fullmatch(r"[\w-]+", key, re.ASCII) else f'"{key}"'

@@ -26,6 +26,7 @@ _DEFAULTS = {
     "core.load_examples": "False",
     "core.hostname_callable": "socket.gethostname",  # the default looks the name up on the network
     "core.min_serialized_dag_update_interval": "0",  # a test may change its DAG, and run it again at once
+    "scheduler.max_dagruns_per_loop_to_schedule": "10000",  # so that a decision which changes nothing is the last
     "database.load_default_connections": "False",
     "logging.colored_console_log": "False",
 }
@@ -53,7 +54,14 @@ class Home:
         for name in ("airflow.cfg", "webserver_config.py"):
             (self.folder / name).touch()
         settings = self.settings
-        for folder in settings.dags, settings.plugins, settings.include, settings.dags.parent, settings.root:
+        for folder in (
+            settings.dags,
+            settings.plugins,
+            settings.include,
+            settings.dags.parent,
+            settings.root,
+            *settings.pythonpath,
+        ):
             if str(folder) not in sys.path:
                 sys.path.append(str(folder))
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cache, wraps
 from importlib.metadata import version
+from inspect import signature
 from pkgutil import resolve_name
 from typing import Any
 
@@ -45,3 +46,14 @@ def patch(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
         return replacement(original, *args, **kwargs)
 
     setattr(owner, name, patched)
+
+
+def taken_by(function: Callable[..., Any], **arguments: Any) -> dict[str, Any]:
+    """The arguments that it takes in this version of Airflow."""
+    names = _parameters(getattr(function, "__func__", function))
+    return {name: value for name, value in arguments.items() if name in names}
+
+
+@cache
+def _parameters(function: Callable[..., Any]) -> set[str]:
+    return set(signature(function).parameters)

@@ -13,6 +13,7 @@ from airflow.exceptions import AirflowClusterPolicySkipDag
 
 from dagrig.runner import versions
 from dagrig.runner.internals import AIRFLOW_2
+from dagrig.runner.modules import zip_around
 
 IMPORT_ERRORS = (Exception, SystemExit, versions.TaskTimeout)
 
@@ -23,6 +24,8 @@ def dags_in(path: Path, code: CodeType, folder: Path) -> dict[str, Any]:
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    if archive := zip_around(path):  # its packages can be imported while it loads
+        sys.path.insert(0, str(archive))
     context = versions.DagContext
     context.autoregistered_dags.clear()
     context.current_autoregister_module_name = name
@@ -32,6 +35,8 @@ def dags_in(path: Path, code: CodeType, folder: Path) -> dict[str, Any]:
         found = [value for value in vars(module).values() if isinstance(value, versions.DAG)]
         found += [dag for dag, _ in context.autoregistered_dags]
     finally:
+        if archive:
+            sys.path.remove(str(archive))
         context.current_autoregister_module_name = None
         context.autoregistered_dags.clear()
     dags = {}

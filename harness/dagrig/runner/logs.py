@@ -84,11 +84,11 @@ class Output(logging.Handler):
     def sent_to(self, file: Path | None) -> Iterator[None]:
         """While capturing. With None, nobody will read it."""
         before = self._file
-        self._switch_to(file or self._spare_file)
+        self.switch_to(file)
         try:
             yield
         finally:
-            self._switch_to(before)
+            self.switch_to(before)
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
@@ -134,7 +134,8 @@ class Output(logging.Handler):
         self._write(str(name), "ERROR" if level == "exception" else level.upper(), text)
         raise drop
 
-    def _switch_to(self, file: Path) -> None:
+    def switch_to(self, file: Path | None) -> None:
+        file = file or self._spare_file
         if file != self._file:
             self._writer.flush()
             descriptor = os.open(file, os.O_WRONLY | os.O_APPEND)

@@ -7,6 +7,7 @@ from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from zipfile import ZipFile
 
 from dagrig.hooks.patching import globals_of
 from dagrig.tracebacks import is_library
@@ -25,6 +26,10 @@ class NewModules:
             with suppress(RuntimeError):  # another thread has imported one meanwhile
                 newest = takewhile(lambda item: item[0] != self._marker, reversed(sys.modules.items()))
                 return dict(reversed(list(newest)))
+
+    def start_again(self, keeping: Iterable[str]) -> None:
+        for name in self._marker, *keeping:
+            sys.modules[name] = sys.modules.pop(name)
 
     def close(self) -> None:
         sys.modules.pop(self._marker, None)
@@ -63,6 +68,13 @@ class ProjectModules:
             if getattr(sys.modules.get(package), "__dict__", {}).get(own_name) is module:
                 delattr(sys.modules[package], own_name)
 
+    def bring_back(self, modules: dict[str, ModuleType]) -> None:
+        """Some that were hidden for a while. They must not count as new."""
+        new = self._new.all() if self._new else {}
+        sys.modules.update(modules)
+        if self._new and modules:
+            self._new.start_again(new)
+
     def imported(self) -> dict[str, ModuleType]:
         new = self._new.all() if self._new else {}
         return {name: module for name, module in new.items() if self._is_own(module)}
@@ -71,6 +83,18 @@ class ProjectModules:
         # A package with no __init__.py has no file, and holds on to its modules like any other.
         places = [file_of(module)] if file_of(module) else getattr(globals_of(module).get("__path__"), "_path", [])
         return any(f"{place}/".startswith(self._folders) and not is_library(place) for place in places)
+
+
+def zip_around(file: str | Path) -> Path | None:
+    """The zip file that holds a packaged DAG's file."""
+    return next((folder for folder in Path(file).parents if folder.suffix == ".zip" and folder.is_file()), None)
+
+
+def read_source(file: str | Path) -> bytes:
+    if archive := zip_around(file):
+        with ZipFile(archive) as opened:
+            return opened.read(str(Path(file).relative_to(archive)))
+    return Path(file).read_bytes()
 
 
 def file_of(module: object) -> str:

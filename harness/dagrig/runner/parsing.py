@@ -2,21 +2,25 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from dagrig.errors import DagrigError
 from dagrig.runner import versions
 from dagrig.runner.loading import IMPORT_ERRORS
 from dagrig.runner.modules import ProjectModules, file_of
 from dagrig.runner.plugins import Plugins
+from dagrig.runner.stubs import asks_a_person
 from dagrig.runner.subset import subset
 from dagrig.runner.workers.line import Line
 from dagrig.runner.workers.workers import Job, Workers
 from dagrig.sandbox.clock.watchdog import Blocked
 from dagrig.sandbox.sandbox import Sandbox
 
+EVERY_DAG = "*"
 Loader = Callable[[], dict[str, Any]]  # gives a file's DAGs by id
 
 
@@ -29,6 +33,7 @@ class Outline(NamedTuple):
     provider_class: str  # by its whole name: the operator's own class, or the provider's that it extends
     texts: dict[str, str]  # its fields that hold text, if it was parsed for a listing
     template_fields: tuple[str, ...]
+    asks_a_person: bool
 
 
 @dataclass
@@ -49,7 +54,7 @@ class ParsedFile:
 
 
 class Parser:
-    """For one batch of files. `wanted` is the id of the DAG that is to run, and `tasks` names a part of it."""
+    """For one batch of files. `wanted` is the id of the DAG to run, or EVERY_DAG, and `tasks` names a part of it."""
 
     def __init__(
         self,
@@ -64,11 +69,14 @@ class Parser:
         self._wanted, self._tasks = wanted, tasks
         self._files: dict[Path, ParsedFile] = {}
 
-    def parse(self, loaders: dict[Path, Loader], workers: Workers, inline: bool) -> dict[Path, ParsedFile]:
+    def parse(
+        self, loaders: dict[Path, Loader], workers: Workers, inline: bool, from_files: bool
+    ) -> dict[Path, ParsedFile]:
         """One worker takes all the files, unless one of them ends it."""
         while left := {path: load for path, load in loaders.items() if path not in self._files}:
             try:
-                death: BaseException = workers.run(Job(partial(self._work, left), [self], inline=inline)).as_error()
+                job = Job(partial(self._work, left), [self], inline=inline, from_files=from_files)
+                death: BaseException = workers.run(job).as_error()
             except Blocked as blocked:
                 death = workers.as_hang("Its import", blocked)
             finally:
@@ -78,8 +86,9 @@ class Parser:
         return self._files
 
     def note_plugins(self, scheduler_needs_them: bool) -> None:
-        self._raise_hidden()
-        if scheduler_needs_them:
+        with nullcontext() if self._wanted else suppress(DagrigError):  # a listing is of DAG files alone
+            self._raise_hidden()
+        if scheduler_needs_them and self._wanted:
             self._plugins.load()
 
     def note_file(self, path: str, dags: dict[str, ParsedDag], error: BaseException | None, code: list[str]) -> None:
@@ -91,7 +100,8 @@ class Parser:
 
     def _work(self, loaders: dict[Path, Loader], line: Line) -> None:
         self._plugins.allow()
-        if self._wanted:
+        self._checks_all = not (self._wanted or line.is_inline)  # a worker has checked what the test imports
+        if self._wanted or self._checks_all:
             with self._plugins.naming_files(lambda file: line.ask(self._sandbox.importing, file)):
                 line.ask(self.note_plugins, self._plugins.load())
         for path, load in loaders.items():
@@ -108,12 +118,13 @@ class Parser:
                     self._files[path].objects = objects
 
     def _described(self, whole: Any) -> ParsedDag:
-        is_wanted = whole.dag_id == self._wanted
+        is_wanted = self._wanted in (whole.dag_id, EVERY_DAG)
         # The test's process reports an unknown task, since that is no fault of the file's.
         is_part = is_wanted and self._tasks and whole.task_dict.keys() >= set(self._tasks)
         dag = subset(whole, list(self._tasks or ())) if is_part else whole
         tasks = {task.task_id: _outline(task, with_texts=not self._wanted) for task in dag.topological_sort()}
-        return ParsedDag(dag.dag_id, dag.fileloc, whole.task_ids, tasks, versions.serialize(dag) if is_wanted else "")
+        serialized = versions.serialize(dag) if is_wanted or self._checks_all else ""
+        return ParsedDag(dag.dag_id, dag.fileloc, whole.task_ids, tasks, serialized if is_wanted else "")
 
 
 def _outline(task: Any, with_texts: bool) -> Outline:
@@ -126,6 +137,7 @@ def _outline(task: Any, with_texts: bool) -> Outline:
         f"{known.__module__}.{known.__name__}",
         dict(_texts_of(task)) if with_texts else {},
         tuple(task.template_fields),
+        asks_a_person(operator),
     )
 
 

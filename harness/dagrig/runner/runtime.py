@@ -16,6 +16,7 @@ from dagrig.pins import BAD_PINS, bad_pins
 from dagrig.runner import garbage
 from dagrig.runner.database import Database
 from dagrig.runner.home import Home
+from dagrig.runner.import_path import ImportPath
 from dagrig.runner.logs import Output
 from dagrig.runner.modules import ProjectModules
 from dagrig.sandbox import sandbox as sandbox_module
@@ -70,15 +71,17 @@ class Runtime:
                     "Remove the conftest lines, or disable the pytest plugin (-p no:NAME), that set it up."
                 )
 
-            from dagrig.runner import notifications, scheduler, speed, task_code, versions
+            from dagrig.runner import like_postgres, notifications, speed, task_code, versions
             from dagrig.runner.plugins import Plugins
+            from dagrig.runner.scheduler import dag_test, loop
             from dagrig.runner.workers.mirrors.imports import ImportMirror
 
-            for module in (versions, notifications, scheduler, task_code):
+            for module in (versions, like_postgres, notifications, loop, dag_test, task_code):
                 module.install()
             project = self.home.settings
             self.plugins = Plugins(project.root, self.home.empty_folder)
             self.imports = ImportMirror(ProjectModules(project.root, project.dags))
+            self.import_path = ImportPath(project, self.imports.modules)
             if not self.home.settings.stock:
                 self.speed_ups = speed.install()
             configure_mappers()  # now, while its warnings about Airflow's own models are silenced

@@ -52,6 +52,8 @@ def idle_time(sensor: Any, task: Any, context: Any, interval: float, left: float
 
 def trigger_idle_time(trigger: Any) -> float | None:
     """Likewise. Zero skips nothing, but says that this waiter changes nothing for the others."""
+    if _is_airflows(trigger, "run", {"HITLTrigger"}):  # nobody will answer
+        return (trigger.timeout_datetime.timestamp() - time.time()) if trigger.timeout_datetime else math.inf
     if _only_watches(trigger, "run"):
         return math.inf
     return 0 if _is_airflows(trigger, "run", _CLOCK_WATCHERS) else None

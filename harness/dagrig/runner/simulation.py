@@ -1,81 +1,106 @@
-"""One `rig.run`: the DAG's run, and those that it triggers, on one clock."""
+"""One `rig.run`, `rig.backfill` or `rig.simulate`: its runs, and those that they trigger, on one clock."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from itertools import count
 from typing import Any
 
-from airflow.models.dagrun import DagRun
+import time_machine
+from airflow import settings as airflow_settings
+from airflow.models.dag import DagModel
 from airflow.utils.session import create_session
-from sqlalchemy import select
+from sqlalchemy import update
 
+from dagrig.config import Settings
 from dagrig.errors import DagrigError, Hang
 from dagrig.results import Run
 from dagrig.runner import versions
 from dagrig.runner.dags import Dags
-from dagrig.runner.dates import Dates
 from dagrig.runner.definition import Definition
-from dagrig.runner.scheduler import Scheduler
+from dagrig.runner.scheduler import runs
+from dagrig.runner.scheduler.dag_test import DagTest
+from dagrig.runner.scheduler.dates import Dates
+from dagrig.runner.scheduler.job import SchedulerJob
+from dagrig.runner.scheduler.loop import Loop
+from dagrig.runner.scheduler.schedules import Schedules
+from dagrig.runner.sessions import session_set_aside
 from dagrig.runner.stubs import Stubs
 from dagrig.runner.virtualenvs import Virtualenvs
 from dagrig.runner.workers.workers import Workers
-from dagrig.sandbox.clock.clock import Clock
+from dagrig.sandbox.clock.clock import Clock, EndlessWait
 from dagrig.sandbox.clock.fiber import Fiber
-from dagrig.sandbox.clock.watchdog import Watchdog
+from dagrig.sandbox.clock.watchdog import Blocked, Watchdog
 from dagrig.tracebacks import without_tracebacks
 
-MOST_TRIGGERED_RUNS = 200
+# Airflow tells a DAG's newest version by its time, and runs' clocks go back and forth. So DAGs are written long ago.
+_moments_of_writing = (datetime(1980, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds) for seconds in count())
 
 
+@dataclass
 class Simulation:
-    def __init__(
-        self, clock: Clock, workers: Workers, watchdog: Watchdog, dags: Dags, stubs: Stubs, inline: bool
-    ) -> None:
-        self.clock, self.workers, self.watchdog = clock, workers, watchdog
-        self.stubs, self.inline = stubs, inline
-        self.virtualenvs = Virtualenvs(workers.sandbox, clock.paused)
-        self.hints: list[str] = []
-        self._dags = dags
-        self._registered: dict[str, Definition] = {}
-        self._triggered = 0
+    settings: Settings
+    clock: Clock
+    workers: Workers
+    watchdog: Watchdog
+    dags: Dags
+    stubs: Stubs
+    inline: bool
+    around_action: Callable[[], AbstractContextManager[object]]
+    finish: Callable[[Run], object]  # called as each run ends
+    definitions: dict[str, Definition] = field(default_factory=dict)  # of the DAGs that Airflow has been given
+    hints: list[str] = field(default_factory=list)
+    has_deadlines: bool = False
+    end: datetime | None = None  # of the span in which DAGs follow their schedules
+    planned: int = 0  # how many runs are queued at the start
 
-    def run(self, definition: Definition, dates: Dates, conf: Any, around_action: Callable[[], Any]) -> Run:
-        self._register(definition)
-        runs: list[Run] = []
-        scheduler = Scheduler(self, definition, dates, conf)
-        self.clock.run(dates.start, lambda: scheduler.start(runs.append), self.watchdog, around_action)
-        (run,) = runs
-        run.events = sorted([*run.events, *self.clock.events], key=lambda event: event.start)
-        run.hints = self.hints
-        return run
+    def __post_init__(self) -> None:
+        self.virtualenvs = Virtualenvs(self.workers.sandbox, self.clock.paused)
 
-    def expect_trigger(self, dag_id: str, parent: Scheduler) -> None:
-        """A task is about to trigger this DAG. When that task next waits or ends, start the runs that it queued."""
+    def run(self, definition: Definition, dates: Dates, conf: Any) -> list[Run]:
+        """The first is the run itself."""
+        self.planned = 1
+        loop = self._loop([definition])
+        return self._take_turns(dates.start, loop, DagTest(loop, definition.dag, dates, conf).call)
+
+    def backfill(self, definition: Definition, ticks: Sequence[Any]) -> list[Run]:
+        def work() -> None:
+            with self.watchdog.paused(), create_session() as session:
+                runs.remove_dated(definition.dag.dag_id, (tick.logical_date for tick in ticks), session)
+                for tick in ticks:
+                    runs.queue(definition.dag, Dates.of(tick), None, session)
+            loop.run()
+
+        self.planned = len(ticks)
+        loop = self._loop([definition])
+        return self._take_turns(ticks[-1].run_after, loop, work)
+
+    def simulate(self, definitions: Sequence[Definition], start: datetime, end: datetime) -> list[Run]:
+        self.end = end
+        schedules = Schedules([each.dag for each in definitions], start, end, self.definitions)
+        loop = self._loop(definitions, schedules)
+        with time_machine.travel(start.timestamp(), tick=False):
+            schedules.begin()
+        return self._take_turns(start, loop, loop.run)
+
+    def make_known(self, dag_id: str, job: SchedulerJob) -> None:
+        """A task is about to trigger this DAG. It is parsed in a turn of its own, since that takes a worker."""
 
         def register() -> None:
             try:
-                self._register(self._dags.definition(self._dags.made_in_test.get(dag_id, dag_id), None, self.inline))
+                wanted = self.dags.made_in_test.get(dag_id, dag_id)
+                self._register([self.dags.definition(wanted, None, self.inline)], job)
             except DagrigError as error:  # the task then fails, as it would in production
                 self.hints.append(str(error))
             finally:
                 self.clock.wake(asking)
 
-        def start_queued() -> None:
-            with create_session() as session:
-                for dag_run in session.scalars(select(DagRun).filter_by(dag_id=dag_id, state="queued")).all():
-                    self._triggered += 1
-                    if self._triggered > MOST_TRIGGERED_RUNS:
-                        raise Hang(
-                            f"More than {MOST_TRIGGERED_RUNS} runs were triggered, the last of {dag_id!r}. "
-                            "If the DAGs trigger each other for ever, replace a triggering task with rig.stub."
-                        )
-                    dag_run.state = "running"
-                    Scheduler(self, self._registered[dag_id], dag_run.id).start(parent.triggered.append)
-
         assert self.clock.fiber
         asking = self.clock.fiber
-        if dag_id not in self._registered:  # in a turn of its own, since it takes a worker
+        if dag_id not in self.definitions:
             self.clock.spawn(Fiber(register))
             self.clock.park()
-        self.clock.spawn(Fiber(start_queued))
 
     def hang(self, who: str, error: BaseException, log: str) -> Hang:
         lines = [str(self.workers.as_hang(who, error, self.watchdog.locks))]
@@ -83,6 +108,56 @@ class Simulation:
             lines += ["The end of its log:", *(f"  {line}" for line in ending)]
         return Hang("\n".join(lines))
 
-    def _register(self, definition: Definition) -> None:
-        self._registered[definition.parsed.dag_id] = definition
-        versions.register(definition.dag)
+    def _loop(self, definitions: Sequence[Definition], schedules: Schedules | None = None) -> Loop:
+        versions.start_api()
+        loop = Loop(self, schedules)
+        if any(each.refers_to_assets for each in definitions) and self.settings.dags.is_dir():
+            own = {each.parsed.dag_id for each in definitions}
+            others = (each for each in self.dags.all_definitions(self.inline, skip_broken=True) if each.names_assets)
+            definitions = [*definitions, *(each for each in others if each.parsed.dag_id not in own)]
+        self._register(definitions, loop.job)
+        return loop
+
+    def _register(self, definitions: Sequence[Definition], job: SchedulerJob) -> None:
+        """Write the DAGs to the database, unpaused."""
+        dags = {each.parsed.dag_id: each.dag for each in definitions}
+        self.definitions |= dict(zip(dags, definitions, strict=True))
+        self.workers.start_from_now()
+        self.has_deadlines |= any(getattr(dag, "deadline", None) for dag in dags.values())
+        with time_machine.travel(next(_moments_of_writing).timestamp()):
+            versions.register(list(dags.values()))
+            with create_session() as session:
+                session.execute(update(DagModel).where(DagModel.dag_id.in_(dags)).values(is_paused=False))
+            if any(each.names_assets for each in definitions):
+                job.activate_assets()
+
+    def _take_turns(self, start: datetime, loop: Loop, schedule: Callable[[], object]) -> list[Run]:
+        def work() -> None:
+            try:
+                schedule()
+            except (Blocked, EndlessWait) as error:
+                raise self.hang("Airflow's scheduler", error, "") from None
+            finally:
+                airflow_settings.Session.remove()
+
+        try:
+            self.clock.run(
+                start, lambda: self.clock.spawn(Fiber(work, session_set_aside)), self.watchdog, self.around_action
+            )
+        except BaseException:
+            runs.abandon_unfinished()
+            raise
+        ended = loop.logbooks.runs
+        if any(run.state in ("queued", "running") for run in ended):
+            runs.abandon_unfinished()
+        for run in ended:
+            self._add_outside_events(run, is_alone=self.planned == 1 and run is ended[0])
+        return ended
+
+    def _add_outside_events(self, run: Run, is_alone: bool) -> None:
+        """The test's actions, arrivals and faults."""
+        shift = run.started - self.clock.started
+        events = [replace(each, start=each.start - shift, end=each.end - shift) for each in self.clock.events]
+        during = [each for each in events if is_alone or (each.end >= timedelta() and each.start <= run.elapsed)]
+        during = [replace(each, start=max(each.start, timedelta())) for each in during]
+        run.events = sorted([*run.events, *during], key=lambda event: event.start)

@@ -1,7 +1,9 @@
 """The files in the DAG folder that Airflow would import, searched as text."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
+from zipfile import ZipFile, is_zipfile
 
 from airflow.configuration import conf
 
@@ -44,10 +46,20 @@ class Sources:
                 "airflow.utils.file:find_path_from_directory",
             )
             found = walk(self._folder, ".airflowignore", conf.get("core", "dag_ignore_file_syntax"))
-            texts = {path: path.read_bytes() for path in sorted(map(Path, found)) if path.suffix == ".py"}
+            texts = dict(text for path in sorted(map(Path, found)) for text in _texts_in(path))
             safe_mode = conf.getboolean("core", "dag_discovery_safe_mode")
             self._texts = {path: text for path, text in texts.items() if not safe_mode or _may_hold_dags(text.lower())}
         return self._texts
+
+
+def _texts_in(path: Path) -> Iterator[tuple[Path, bytes]]:
+    """Of a Python file, or of those at the top of a zip file."""
+    if path.suffix == ".py":
+        yield path, path.read_bytes()
+    elif path.suffix == ".zip" and is_zipfile(path):
+        with ZipFile(path) as archive:
+            names = [name for name in archive.namelist() if name.endswith(".py") and "/" not in name]
+            yield from ((path / name, archive.read(name)) for name in sorted(names))
 
 
 def _may_hold_dags(text: bytes) -> bool:

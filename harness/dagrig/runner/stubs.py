@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -21,8 +22,32 @@ class Stub:
         def stub(context: Any) -> Any:  # Airflow 2 passes more arguments to anything named "execute"
             return operator.do_branch(context, work()) if hasattr(operator, "do_branch") else work()
 
-        is_short_circuit = hasattr(operator, "ignore_downstream_trigger_rules")  # its own `execute` does the skipping
-        vars(operator).update({"execute_callable": work} if is_short_circuit else {"execute": stub})
+        def answer(context: Any) -> Any:
+            return operator.execute_complete(context=context, event=_approval(operator))
+
+        if self.value is None and asks_a_person(type(operator)):
+            vars(operator)["execute"] = answer
+        elif hasattr(operator, "ignore_downstream_trigger_rules") and hasattr(operator, "execute_callable"):
+            vars(operator)["execute_callable"] = work  # a short circuit, whose own `execute` does the skipping
+        else:
+            vars(operator)["execute"] = stub
+
+
+def asks_a_person(operator_class: type) -> bool:
+    return any(base.__name__ == "HITLOperator" for base in operator_class.__mro__)
+
+
+def _approval(operator: Any) -> dict[str, Any]:
+    """The event of a person who approves, or else takes what is offered."""
+    chosen = [operator.APPROVE] if hasattr(operator, "APPROVE") else operator.defaults or operator.options[:1]
+    log.info("Stubbed: a person chooses %r", chosen)
+    return {
+        "chosen_options": chosen,
+        "params_input": operator.params.dump(),
+        "responded_at": datetime.now(UTC),
+        "responded_by_user": {"id": "dagrig", "name": "dagrig"},
+        "timedout": False,
+    }
 
 
 class Stubs:

@@ -5,8 +5,6 @@ import selectors
 import socket
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
-from inspect import signature
 from typing import TYPE_CHECKING, Any, Self
 from uuid import UUID
 
@@ -18,7 +16,7 @@ from airflow.sdk.api.datamodels._generated import TaskInstance
 from airflow.sdk.execution_time import comms, supervisor, task_runner
 
 from dagrig.runner.home import BUNDLE
-from dagrig.runner.internals import find, patch
+from dagrig.runner.internals import find, patch, taken_by
 
 if TYPE_CHECKING:
     from dagrig.runner.workers.line import Line
@@ -42,6 +40,10 @@ class Supervisor:
             fields = {name: getattr(ti, name) for name in _FIELDS if name in TaskInstance.model_fields}
             # Since 3.4 the index also counts the rounds of a loop.
             self.ti = TaskInstance(**fields, map_index=ti.map_index if is_mapped else -1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What its worker needs."""
+        return {"ti": self.ti, "_workers_socket": self._workers_socket}
 
     def __enter__(self) -> Self:
         self._socket, self._workers_socket = socket.socketpair()
@@ -71,7 +73,7 @@ class Supervisor:
         if self.ti:
             details = {"ti": self.ti, "dag_rel_path": "", "bundle_info": comms.BundleInfo(name=BUNDLE)}
             try:
-                process._on_child_started(**_taken_by(process._on_child_started, **details, sentry_integration=""))
+                process._on_child_started(**taken_by(process._on_child_started, **details, sentry_integration=""))
             except ServerResponseError as error:
                 print(f"Airflow refused to start the task: {error.detail}")
                 worker.kill()
@@ -110,15 +112,4 @@ class Supervisor:
 
     def _client(self) -> Any:
         make = supervisor.InProcessTestSupervisor._api_client
-        return make(**_taken_by(make, dag=self._dag, attempt_id=self.ti and self.ti.id))
-
-
-def _taken_by(function: Callable[..., Any], **arguments: Any) -> dict[str, Any]:
-    """The arguments that it takes in this version of Airflow."""
-    names = _parameters(getattr(function, "__func__", function))
-    return {name: value for name, value in arguments.items() if name in names}
-
-
-@cache
-def _parameters(function: Callable[..., Any]) -> set[str]:
-    return set(signature(function).parameters)
+        return make(**taken_by(make, dag=self._dag, attempt_id=self.ti and self.ti.id))

@@ -1,7 +1,7 @@
 """What dagrig adds to Airflow's task runner in a worker: stubs, skipped pokes, and the report of what happened."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -11,12 +11,15 @@ from dagrig.hooks.patching import when_imported
 from dagrig.runner import sensors, versions
 from dagrig.runner.internals import AIRFLOW_2, patch
 from dagrig.runner.loading import IMPORT_ERRORS
+from dagrig.runner.placeholders import placeholders_for_what_is_missing
 from dagrig.runner.virtualenvs import link_environment
 from dagrig.runner.workers.line import STOPS, Line
 from dagrig.sandbox.clock import functions
 
 if TYPE_CHECKING:
-    from dagrig.runner.attempt import Attempt
+    from dagrig.runner.scheduler.attempt import Attempt
+    from dagrig.runner.scheduler.picture import Key
+    from dagrig.runner.simulation import Simulation
 
 # Airflow takes any exception for the task's own. The last three: Ctrl-C, quitting the debugger, pytest-timeout.
 _NOT_THE_TASKS = (*STOPS, KeyboardInterrupt, pytest.exit.Exception, pytest.fail.Exception)
@@ -27,9 +30,14 @@ def install() -> None:
     patch(versions.RunningInstance, "render_templates", _in_a_task(TaskCode._render))
     patch(versions.BaseSensorOperator, "_get_next_poke_interval", _in_a_task(TaskCode._after_poke))
     versions.report_to(_running)
-    for module in ["airflow.providers.standard.operators.python", *(["airflow.operators.python"] if AIRFLOW_2 else [])]:
+    for package in ["airflow.providers.standard", *(["airflow"] if AIRFLOW_2 else [])]:
         when_imported(
-            module, lambda operators: patch(operators, "prepare_virtualenv", _in_a_task(TaskCode._virtualenv))
+            f"{package}.operators.python",
+            lambda module: patch(module, "prepare_virtualenv", _in_a_task(TaskCode._virtualenv)),
+        )
+        when_imported(
+            f"{package}.sensors.external_task",
+            lambda module: patch(module.ExternalTaskSensor, "_get_dttm_filter", _in_a_task(TaskCode._watch)),
         )
 
 
@@ -45,16 +53,21 @@ def _in_a_task(method: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def run_task(simulation: "Simulation", key: "Key", attempt: "Attempt", supervisor: Any, line: Line) -> None:
+    TaskCode(simulation, key, attempt, line).run(supervisor)
+
+
 class TaskCode:
     """`attempt` is the test's process's: call its methods only over the line."""
 
     of_this_worker: ClassVar["TaskCode | None"] = None
 
-    def __init__(self, attempt: "Attempt", line: Line) -> None:
-        self._attempt, self._line = attempt, line
+    def __init__(self, simulation: "Simulation", key: "Key", attempt: "Attempt", line: Line) -> None:
+        self._simulation, self._key, self._attempt, self._line = simulation, key, attempt, line
         self._dag: Any = None
         self._operator: Any = None  # the rendered copy of the task
         self._interruption: BaseException | None = None
+        self._watched: Any = None
 
     def run(self, supervisor: Any) -> None:
         if self._line.is_inline:
@@ -84,12 +97,15 @@ class TaskCode:
         self._line.tell(self._attempt.note_xcom, key, value)
 
     def about_to_trigger(self, dag_id: str) -> None:
-        self._line.wait(self._attempt.expect_trigger, dag_id)
+        self._line.wait(self._attempt.note_triggering, dag_id)
+
+    def reporting(self) -> None:
+        self._line.tell(self._attempt.note_reporting)
 
     def _load(self) -> Any:
         try:
-            self._dag = self._attempt.definition.load()
-            self._dag.get_task(self._attempt.result.id)
+            self._dag = self._simulation.definitions[self._key.dag_id].load()
+            self._dag.get_task(self._key.task_id)
         except IMPORT_ERRORS as error:
             self.failed(error)
             raise
@@ -97,23 +113,30 @@ class TaskCode:
 
     def _render(self, render: Callable[..., Any], ti: Any, *args: Any, **kwargs: Any) -> Any:
         """The last step before `execute`: by now a mapped task has become an operator."""
-        if stub := self._attempt.stub:
-            original = ti.task
-            with suppress(Exception):  # its templates may need the very system that is missing
-                render(ti, *args, **kwargs)
-            stub.replace(ti.task)
-            return original
-        original = render(ti, *args, **kwargs)
-        self._operator = operator = ti.task
+        stub = self._simulation.stubs.of(self._key.task_id)
+        with placeholders_for_what_is_missing() if stub else nullcontext():
+            original = render(ti, *args, **kwargs)
+        operator = ti.task
         fields = {name: getattr(operator, name, None) for name in operator.template_fields}
         self._line.tell(self._attempt.note_rendered, fields)
-        sensors.aim_at_today(operator)
+        if stub:
+            stub.replace(operator)
+        else:
+            self._operator = operator
+            sensors.aim_at_today(operator)
         return original
+
+    def _watch(self, dates_of: Callable[..., Any], sensor: Any, context: Any) -> Any:
+        dates = dates_of(sensor, context)
+        if dates != self._watched:
+            self._watched = dates
+            self._line.ask(self._attempt.note_watching, sensor.external_dag_id, list(dates))
+        return dates
 
     def _after_poke(self, next_interval: Callable[..., float], sensor: Any, *args: Any) -> float:
         interval = next_interval(sensor, *args)
         left = sensor.timeout - args[1]()  # the second argument tells how long it has run
-        unrendered = self._dag.task_dict[self._attempt.result.id]
+        unrendered = self._dag.task_dict[self._key.task_id]
         idle_for = sensors.idle_time(sensor, unrendered, versions.CURRENT_CONTEXT[-1], interval, left)
         self._line.tell(self._attempt.note_poke, idle_for)
         if not sensor.reschedule:
@@ -121,7 +144,7 @@ class TaskCode:
         return interval
 
     def _virtualenv(self, prepare: Callable[..., str], **arguments: Any) -> str:
-        return link_environment(self._line, self._attempt.simulation.virtualenvs, prepare, **arguments)
+        return link_environment(self._line, self._simulation.virtualenvs, prepare, **arguments)
 
     def _kill(self) -> None:
         """A task that is killed from outside runs `on_kill`, and no callbacks."""

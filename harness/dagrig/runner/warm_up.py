@@ -21,8 +21,7 @@ def warm_up(runtime: Runtime, folder: Path) -> None:
     """It has a clock and a sandbox of its own, so a test may be under way."""
     if runtime.is_warm:
         return
-    runtime.is_warm = True
-    clock, settings = Clock(), replace(runtime.home.settings, paths={}, hosts={})
+    clock, settings = Clock(), replace(runtime.home.settings, paths={}, hosts={}, pools=None)
     pool = Pool(settings, clock)
     sandbox = Sandbox(settings, folder, pool, clock, own=[runtime.home.folder.parent])
     randomness = random.getstate()
@@ -30,6 +29,7 @@ def warm_up(runtime: Runtime, folder: Path) -> None:
     with closing(sandbox), runtime.plugins.unseen(), suppress(Exception):
         Deployment(runtime, clock, pool, sandbox, {}, lambda *_: None).run(_dag(), None, None, None, Stubs({}), True)
     random.setstate(randomness)
+    runtime.is_warm = True
 
 
 def _dag() -> Any:

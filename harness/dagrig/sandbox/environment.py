@@ -36,6 +36,8 @@ class Environment:
             "PATH": os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()]),  # `python` is Airflow's
             "no_proxy": "*",  # or clients on macOS would ask the system for a proxy
         }
+        if settings.pythonpath:  # for the tasks' programs
+            own["PYTHONPATH"] = os.pathsep.join(map(str, settings.pythonpath))
         self.own = _encoded({name: value for name, value in own.items() if name not in settings.env})
 
     def keep_for_good(self, more: Mapping[str, str]) -> None:

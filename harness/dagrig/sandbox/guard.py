@@ -19,6 +19,7 @@ from dagrig.sandbox.fence.fence import Fence
 from dagrig.sandbox.gateway import Gateway
 from dagrig.sandbox.refusals import Refusals
 from dagrig.services.base import Service
+from dagrig.services.timeline import CLOSE_ENOUGH
 from dagrig.services.tree import Tree
 
 if TYPE_CHECKING:
@@ -63,7 +64,8 @@ class Guard:
 
     @placed(inside=False)
     def check(self, kind: Any, target: str) -> None:
-        if target not in self._allow:
+        is_harmless = kind == "clock" and abs(self.clock.offset) < CLOSE_ENOUGH
+        if target not in self._allow and not is_harmless:
             raise self._refusals.add(kind, target)
 
     def layout(self, pid: int) -> dict[str, Any]:

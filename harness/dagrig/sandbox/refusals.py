@@ -10,7 +10,7 @@ from dagrig.errors import DagrigError
 from dagrig.hooks.state import lingering, process
 from dagrig.sandbox.layout import SYSTEM_FOLDERS
 
-Kind = Literal["address", "url", "socket", "path", "unmounted", "program", "library"]
+Kind = Literal["address", "url", "socket", "path", "unmounted", "program", "library", "clock"]
 
 _USUAL_SERVICES = {"5432": "postgres", "27017": "mongo", "22": "sftp", "80": "http", "443": "http"}
 _MAIL_PORTS = ("25", "465", "587")
@@ -49,6 +49,12 @@ class Refusal:
                 return (
                     f"{who} tried to write to {target}, which is not the test's.\n"
                     f"  To give each test its own, add to [tool.dagrig.paths]:  {self._path_line()}"
+                )
+            case "clock":
+                return (
+                    f"{who} filtered by MongoDB's own time, as with $$NOW, which cannot follow the run's clock.\n"
+                    "  Have the DAG pass the time instead, such as datetime.now(UTC) or its logical date.\n"
+                    f"  To accept the real time, {allow}"
                 )
             case "unmounted":
                 return (

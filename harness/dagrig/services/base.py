@@ -61,6 +61,12 @@ class Service(ABC):
     def before_run(self, start: datetime) -> None:  # noqa: B027 - most kinds have nothing to do
         """A run is about to start, at this virtual time."""
 
+    def follow_clock(self, offset: float) -> None:  # noqa: B027
+        """The run's clock is now this many seconds ahead of the real time."""
+
+    def check_clock(self) -> None:  # noqa: B027
+        """After a run: raise if a query has gone by the server's time, and that was not the run's."""
+
     def after_run(self) -> None:
         """End outages, and drop what the DAG left open, as its process's exit would."""
         self.faults.after_run()

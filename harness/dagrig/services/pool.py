@@ -40,6 +40,7 @@ class Pool:
         self._timeline = timeline
         self._launches: dict[str, _Launch] = {}
         self._services: dict[str, Service] = {}
+        timeline.followers.append(self._follow_clock)
 
     def get(self, name: str) -> Service:
         """The service of that name, started if need be. It is reset when the test ends."""
@@ -49,6 +50,7 @@ class Pool:
             if name not in self._services:
                 self._services[name] = self._open(name)
             self.used[name] = self._services[name]
+            self.used[name].follow_clock(self._timeline.offset)
         return self.used[name]
 
     def prestart(self, names: Iterable[str]) -> None:
@@ -72,6 +74,10 @@ class Pool:
                 log = service.server.log()
                 self._discard(name)
                 raise DagrigError(f"The {name} server died. The next test gets a new one. The end of its log:\n{log}")
+
+    def check_clocks(self) -> None:
+        for service in self.used.values():
+            service.check_clock()
 
     def unfired(self) -> list[str]:
         """This test's faults that never fired."""
@@ -110,6 +116,10 @@ class Pool:
         self._launches.clear()
         self._services.clear()
         self.used.clear()
+
+    def _follow_clock(self, offset: float) -> None:
+        for service in list(self.used.values()):
+            service.follow_clock(offset)
 
     def _open(self, name: str) -> Service:
         kind = kind_of(name)

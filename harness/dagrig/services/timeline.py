@@ -7,9 +7,16 @@ from typing import Protocol
 
 from dagrig.services.file_times import FileTimes
 
+CLOSE_ENOUGH = 60  # seconds between the run's clock and the real time, within which a server need not follow
+
 
 class Timeline(Protocol):
     file_times: FileTimes
+    followers: list[Callable[[float], object]]  # each is told of every new `offset`
+
+    @property
+    def offset(self) -> float:
+        """By how many seconds it is ahead of the real time."""
 
     def now(self) -> datetime:
         """In UTC: virtual during a run, real otherwise."""

@@ -70,8 +70,8 @@ class Simulation:
                 if not self._tracker.runs and not isinstance(error, AssertionError):
                     raise  # a mistake in the command
                 objection = str(error)
-        runs = self._tracker.take()
-        return _Result(*runs[-1], objection) if runs else _Result(None, [], objection)
+        runs, changes = next(iter(self._tracker.take()), ([], []))
+        return _Result(runs[0] if runs else None, changes, objection)
 
     def _show(self, result: _Result) -> str:
         """Returns the failure's whole message, if there was one."""

@@ -83,8 +83,9 @@ class _Round:
     def before_run(self, rig: Rig) -> None:
         self._give_way()
 
-    def after_run(self, rig: Rig, run: Run) -> None:
-        self._outcome.dag_users[run.dag_id].add(self._tracer.user)
+    def after_run(self, rig: Rig, runs: list[Run]) -> None:
+        for run in runs:
+            self._outcome.dag_users[run.dag_id].add(self._tracer.user)
 
     def import_failed(self, rig: Rig, dag_id: str, error: BaseException) -> None:
         pass

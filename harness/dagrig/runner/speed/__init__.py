@@ -5,7 +5,13 @@ from importlib import import_module
 
 from dagrig.runner.internals import AIRFLOW_2
 
-NAMES = ("connections", "frontier") if AIRFLOW_2 else ("connections", "frontier", "api", "bookkeeping", "workers")
+NAMES = (
+    "connections",
+    "frontier",
+    "scheduling",
+    "fork_server",
+    *(() if AIRFLOW_2 else ("api", "bookkeeping", "workers")),
+)
 
 
 def install() -> list[str]:

@@ -10,7 +10,7 @@ from airflow.sdk.execution_time import task_runner
 
 from dagrig.hooks.state import here
 from dagrig.runner.internals import patch
-from dagrig.runner.scheduler import is_scheduling
+from dagrig.runner.scheduler.dag_test import is_in_dag_test
 from dagrig.runner.versions import SchedulersDag
 
 
@@ -30,4 +30,4 @@ def _unless_in_a_run(original: Callable[..., Any], *args: Any, **kwargs: Any) ->
 
 
 def _unless_in_dag_test(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    return [] if is_scheduling() else original(*args, **kwargs)
+    return [] if is_in_dag_test() else original(*args, **kwargs)

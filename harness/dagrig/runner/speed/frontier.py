@@ -35,11 +35,13 @@ def _get_task_instances(get_all: Callable[..., Any], dag_run: Any, *args: Any, *
 
 def _is_plain(dag_run: Any) -> bool:
     """Mapping, loops and set-up tasks reach past a task's direct upstream."""
-    if "_dagrig_finished" not in vars(dag_run):
-        tasks = dag_run.dag.tasks if dag_run.dag else []
+    if not (dag := dag_run.dag):
+        return False
+    if not hasattr(dag, "_dagrig_finished"):  # the scheduler keeps its DAG from one decision to the next
+        tasks = dag.tasks
         is_plain = len(tasks) >= _WORTHWHILE and not any(task.get_needs_expansion() or task.is_setup for task in tasks)
-        dag_run._dagrig_finished = {} if is_plain else None
-    return dag_run._dagrig_finished is not None
+        dag._dagrig_finished = {} if is_plain else None
+    return dag._dagrig_finished is not None
 
 
 def _frontier(dag_run: Any, session: Any) -> list[Any]:
@@ -54,8 +56,9 @@ def _frontier(dag_run: Any, session: Any) -> list[Any]:
         return []
     active = [name for name in states.keys() - finished if states[name] or _may_change(tasks[name], finished)]
     if not active:  # the last decision, whose callbacks may look at anything
+        dag_run.dag._dagrig_finished.pop(dag_run.id, None)
         return []
-    known = dag_run._dagrig_finished
+    known = dag_run.dag._dagrig_finished.setdefault(dag_run.id, {})
     news = [name for name in finished if name not in known or known[name].state != states[name]]
     loaded = DagRun.fetch_task_instances(**run, task_ids=[*active, *news], session=session)
     for ti in loaded:

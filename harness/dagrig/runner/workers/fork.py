@@ -28,6 +28,24 @@ _TICK = 0.05
 _GRACE = 2  # real seconds from STOP to SIGKILL
 
 
+class Descriptor(int):
+    """Of an open file that a worker is to have."""
+
+    def fileno(self) -> int:
+        return int(self)
+
+
+class Child:
+    """As it stands, one of this very process."""
+
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
+
+    def exit_code(self, wait: bool) -> int | None:
+        pid, status = os.waitpid(self.pid, 0 if wait else os.WNOHANG)
+        return os.waitstatus_to_exitcode(status) if pid else None
+
+
 class Fork:
     """`hosts` are the objects whose methods the worker may call.
 
@@ -35,7 +53,7 @@ class Fork:
     """
 
     def __init__(self, hosts: Iterable[object], folder: Path) -> None:
-        self._hosts = {id(host): host for host in hosts}
+        self.hosts = {id(host): host for host in hosts}
         self._folder = folder
         self._files = ExitStack()
         self._is_stopping = False
@@ -46,17 +64,14 @@ class Fork:
         self.socket, self.workers_socket = socket.socketpair()
 
     @placed(inside=False)
-    def start(self, work: Callable[[ForkLine], int]) -> None:
-        """`work` runs in the new process, and returns its exit code."""
+    def start(self, fork: Callable[[socket.socket, Descriptor], Child]) -> None:
+        """`fork` is given the two ends of the worker's line."""
         file = self._folder / f"notes-{id(self)}"
-        notes = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        notes = Descriptor(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600))
         self._notes = self._files.enter_context(file.open("rb"))
         file.unlink()
-        sys.stdout.flush()
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of a fork beside threads
-            self.pid = os.fork()
-        if not self.pid:
-            _be_worker(work, ForkLine(self.workers_socket, notes), self._folder)
+        self._child = fork(self.workers_socket, notes)
+        self.pid = self._child.pid
         os.close(notes)
         self.workers_socket.close()
         self.process = psutil.Process(self.pid)
@@ -87,7 +102,7 @@ class Fork:
             for member in family:
                 with placed(inside=False), suppress(psutil.Error):
                     member.kill()
-            self._reap(0)
+            self._reap(wait=True)
 
     @placed(inside=False)
     def stack(self) -> list[FrameSummary]:
@@ -122,11 +137,11 @@ class Fork:
                     key.fileobj.close()  # type: ignore[union-attr]
         # A fork of the task's may hold the sockets open, so their end is not all that tells of the worker's.
         if not ready or self.socket not in self.selector.get_map():
-            self._reap(os.WNOHANG)
+            self._reap(wait=False)
 
-    def _reap(self, options: int) -> None:
-        if self.exit_code is None and (ended := os.waitpid(self.pid, options))[0]:
-            self.exit_code = os.waitstatus_to_exitcode(ended[1])
+    def _reap(self, wait: bool) -> None:
+        if self.exit_code is None:
+            self.exit_code = self._child.exit_code(wait)
             self._read_notes()
 
     def _answer(self, _: object) -> bool:
@@ -148,7 +163,7 @@ class Fork:
 
     def _call(self, address: tuple[int, str], args: Any, kwargs: Any) -> Any:
         try:
-            return getattr(self._hosts[address[0]], address[1])(*args, **kwargs)
+            return getattr(self.hosts[address[0]], address[1])(*args, **kwargs)
         finally:
             self.last_heard = real_monotonic()
 
@@ -166,7 +181,14 @@ class _Whole:
         return bytes(data)
 
 
-def _be_worker(work: Callable[[ForkLine], int], line: ForkLine, folder: Path) -> NoReturn:
+@placed(inside=False)
+def bare_fork() -> int:
+    sys.stdout.flush()
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of a fork beside threads
+        return os.fork()
+
+
+def be_worker(work: Callable[[], int], line: ForkLine, folder: Path, at_exit: Callable[[int], object]) -> NoReturn:
     """It must never return into the test's code, of which it has a copy."""
     code = 1
     try:
@@ -175,7 +197,8 @@ def _be_worker(work: Callable[[ForkLine], int], line: ForkLine, folder: Path) ->
         faulthandler.enable(stack, all_threads=False)
         signal.signal(STOP, lambda *_: line.end())
         faulthandler.register(STOP, stack, all_threads=False, chain=True)  # it works while C code does not return
-        code = work(line)
+        code = work()
+        at_exit(code & 0xFF)
     except BaseException:
         os.write(2, traceback.format_exc().encode(errors="replace"))
     finally:

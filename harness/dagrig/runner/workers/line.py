@@ -110,9 +110,19 @@ class ForkLine(Line):
                     return message[1]
 
 
+class Remote:
+    """Stands for an object that the test's process has made since it was copied. Its methods are only addresses."""
+
+    def __init__(self, address: int) -> None:
+        self._address = address
+
+    def __getattr__(self, name: str) -> tuple[int, str]:
+        return self._address, name
+
+
 def address_of(method: Any) -> tuple[int, str]:
     """A fork keeps every object's address."""
-    return id(method.__self__), method.__name__
+    return method if isinstance(method, tuple) else (id(method.__self__), method.__name__)
 
 
 def framed(message: bytes) -> bytes:

@@ -3,6 +3,7 @@
 import random
 import resource
 import signal
+import socket
 import sys
 import time
 import warnings
@@ -14,20 +15,22 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn
 
 from dagrig.errors import DagrigError, Hang
-from dagrig.hooks.state import process
+from dagrig.hooks.state import placed, process
 from dagrig.runner import versions
 from dagrig.runner.library_patches import library_patches
 from dagrig.runner.workers.exits import Exit, hang
-from dagrig.runner.workers.fork import Fork
+from dagrig.runner.workers.fork import Child, Descriptor, Fork, bare_fork, be_worker
+from dagrig.runner.workers.fork_server import ForkServer
 from dagrig.runner.workers.fresh_process import run_to_exit, start_afresh
 from dagrig.runner.workers.inline import own_state_set_aside
 from dagrig.runner.workers.line import ForkLine, Line
 from dagrig.runner.workers.mirrors import Mirror
 from dagrig.sandbox.clock import functions
 from dagrig.sandbox.clock.clock import Clock
+from dagrig.sandbox.clock.shared import SharedNumber, SharedNumbers
 from dagrig.sandbox.clock.turn import ATTENTION, Turn
 from dagrig.sandbox.clock.waits import Waits
 from dagrig.sandbox.clock.watchdog import Blocked
@@ -39,6 +42,7 @@ if TYPE_CHECKING:
 MOST_AT_ONCE = 500  # each costs about 20 MB
 _FILES_EACH = 5
 _numbers = count()
+_awaited = SharedNumbers(2 * MOST_AT_ONCE)
 
 
 @dataclass
@@ -48,17 +52,34 @@ class Job:
     task: str | None = None  # for messages
     log: Path | None = None
     inline: bool = False
+    from_files: bool = False  # it runs the project's DAG files, and so gets production's import path
     supervisor: Any = field(default_factory=versions.Supervisor)
+    shared: object = None  # given if it can be pickled: the one object that it needs and that cannot
+
+
+class Order(NamedTuple):
+    """All that a new worker is told."""
+
+    job: Job
+    turn: Turn | None
+    awaited: SharedNumber | None
+    seed: str
+    questions: socket.socket
+    notes: Descriptor
 
 
 class Workers:
+    use_fork_server: ClassVar[bool] = False
+
     def __init__(self, runtime: "Runtime", sandbox: Sandbox, clock: Clock, mirrors: Iterable[Mirror]) -> None:
         self.warnings: list[str] = []  # deprecations, as "Category: message"
         self.alive: list[Fork] = []
         self.sandbox, self._clock, self._output = sandbox, clock, runtime.output
         self._mirrors, self._plugins, self._folder = list(mirrors), runtime.plugins, runtime.workers_folder
+        self._import_path = runtime.import_path
         self._limit = runtime.home.settings.task_limit
         self._seed = 0
+        self._fork_server: ForkServer | None = None
         self._started: Counter[str | None] = Counter()
         self._tell_warning: Callable[[str], object] = self.warnings.append
 
@@ -66,6 +87,12 @@ class Workers:
         """Each worker gets random numbers of its own, which are the same every time if the test has seeded `random`."""
         self._seed, self._started = random.getrandbits(64), Counter()
         self.warnings.clear()
+
+    def start_from_now(self) -> None:
+        """Call when this process has changed in a way that later workers must see, and at the end of a run."""
+        if self._fork_server:
+            self._fork_server.close()
+            self._fork_server = None
 
     def new_log(self) -> Path:
         log = self._folder.parent / f"task-{next(_numbers)}.log"
@@ -78,8 +105,9 @@ class Workers:
     def run(self, job: Job) -> Exit:
         """Call inside the sandbox."""
         fiber = self._clock.fiber
-        turn = Turn(self._clock, self.sandbox.guard.sleepers) if fiber else None
         with ExitStack() as stack:
+            awaited = stack.enter_context(_awaited.borrowed())
+            turn = Turn(self._clock, self.sandbox.guard.sleepers, awaited) if fiber else None
             stack.enter_context(self._as(job.task, job.log))
             if fiber and turn:
                 fiber.turn = turn
@@ -116,9 +144,11 @@ class Workers:
             stack.enter_context(own_state_set_aside())
             stack.enter_context(versions.talking_to_airflow())
             stack.enter_context(library_patches.in_force())
+            if job.from_files and not fiber:  # tasks that take turns in this process must share its path
+                stack.enter_context(self._import_path.borrowed())
             if fiber and turn:
                 turn.interruption = line.stoppable
-                stack.enter_context(self._on_the_clock(Waits(line, turn, self._clock)))
+                stack.enter_context(self._on_the_clock(Waits(line, turn, turn.awaited, self._clock)))
                 for set_aside in own_state_set_aside, partial(self._on_the_clock, None), library_patches.lifted:
                     fiber.set_aside.append(set_aside)
                     stack.callback(fiber.set_aside.pop)
@@ -138,12 +168,15 @@ class Workers:
         self._make_room()
         self._started[job.task] += 1
         with self._clock.paused(), self._output.sent_to(None):
-            for mirror in self._mirrors:
-                mirror.before_worker()
+            if any([mirror.before_worker() for mirror in self._mirrors]):  # noqa: C419 - each must be called
+                self.start_from_now()
             self.sandbox.prepare_worker()
+            if job.shared and self.use_fork_server and not self._fork_server:
+                self._import_path.work_out()
+                self._fork_server = ForkServer(self._be_worker, [job.shared, *_awaited.all])
         fork = Fork([*job.hosts, *self._mirrors, self.warnings, self.sandbox, self, turn], self._folder)
         with job.supervisor:
-            fork.start(partial(self._work, job, fork, turn))
+            fork.start(partial(self._fork, job, turn, fork))
             self.alive.append(fork)
             try:
                 if turn:
@@ -178,18 +211,38 @@ class Workers:
             with suppress(ValueError):
                 resource.setrlimit(resource.RLIMIT_NOFILE, (2 * needed if hard < 0 else min(2 * needed, hard), hard))
 
-    def _work(self, job: Job, fork: Fork, turn: Turn | None, line: ForkLine) -> int:
+    def _fork(self, job: Job, turn: Turn | None, fork: Fork, questions: socket.socket, notes: Descriptor) -> Child:
+        seed = f"{self._seed} {job.task} {self._started[job.task]}"
+        order = Order(job, turn, turn.awaited if turn else None, seed, questions, notes)
+        if job.shared and self._fork_server:
+            return self._fork_server.fork(order, fork.hosts)
+        self._import_path.work_out()
+        if not (pid := bare_fork()):
+            self._be_worker(order, lambda _: None)
+        return Child(pid)
+
+    @placed(inside=False)
+    def _be_worker(self, order: Order, at_exit: Callable[[int], object]) -> NoReturn:
+        line = ForkLine(order.questions, order.notes)
+        be_worker(partial(self._work, order, line), line, self._folder, at_exit)
+
+    def _work(self, order: Order, line: ForkLine) -> int:
         """All that a worker's process does. It starts outside the sandbox."""
-        start_afresh(seed=f"{self._seed} {job.task} {self._started[job.task]}")
-        self.sandbox.enclose_worker(fork.workers_socket)
+        job, turn = order.job, order.turn
+        start_afresh(order.seed)
+        self._output.switch_to(job.log)
+        self.sandbox.enclose_worker(order.questions)
         self._clock.follow_in_fork()
         self._tell_warning = lambda text: line.tell(self.warnings.append, text)
         self._plugins.allow()
         for mirror in self._mirrors:
             mirror.enter(line)
+        if job.from_files:
+            self._import_path.apply()
         line.at_end = partial(self._leave, line)
         job.supervisor.enter_worker(line)
-        with self._on_the_clock(Waits(line, turn, self._clock) if turn else None), library_patches.in_force():
+        waits = Waits(line, turn, order.awaited, self._clock) if turn and order.awaited else None
+        with self._on_the_clock(waits), library_patches.in_force():
             code = run_to_exit(partial(job.work, line))
         self._leave(line)
         return code

@@ -46,6 +46,7 @@ class Clock:
     def __init__(self) -> None:
         self.fiber: Fiber | None = None  # whose turn it is
         self.events: list[Event] = []
+        self.followers: list[Callable[[float], object]] = []  # each is told of every new `offset`
         self._skipped = SharedNumber()
         self.file_times = FileTimes()
         self._traveller: time_machine.Traveller | None = None
@@ -61,6 +62,15 @@ class Clock:
     @property
     def is_running(self) -> bool:
         return self._traveller is not None
+
+    @property
+    def started(self) -> datetime:
+        return datetime.fromtimestamp(self._start, UTC)
+
+    @property
+    def offset(self) -> float:
+        """By how many seconds it is ahead of the real time."""
+        return time.time() - time_machine.escape_hatch.time.time() if self._traveller else 0.0
 
     @property
     def skipped(self) -> float:
@@ -116,7 +126,7 @@ class Clock:
         self._watchdog, self._hub = watchdog, greenlet.getcurrent()
         with time_machine.travel(self._start) as self._traveller, functions.follow(self), watchdog.on_duty(self):
             try:
-                self.file_times.mark()
+                self._moved()
                 begin()
                 while self._fibers:
                     self._take_turn(around_action)
@@ -126,6 +136,7 @@ class Clock:
                     with suppress(Exception):
                         self._switch(self._fibers[-1])
                 self._traveller = None
+                self._tell_followers()
                 self.forget()
 
     def spawn(self, fiber: Fiber) -> Fiber:
@@ -164,18 +175,27 @@ class Clock:
             fiber.asleep = False
             fiber.on_wait(timedelta(seconds=began), self.elapsed)
 
-    def park(self) -> None:
-        """Wait until another fiber calls `wake`."""
-        assert self.fiber
-        self.fiber.due = self.fiber.wake = math.inf
-        self._wait(self.fiber)
+    def park(self, until: datetime | None = None) -> None:
+        """Wait until another fiber calls `wake`, or else until just after that moment."""
+        fiber = self.fiber
+        assert fiber
+        fiber.due = fiber.wake = math.inf
+        if until:
+            seconds = max(until.timestamp() - time.time(), 0) + 1e-3
+            fiber.due, fiber.wake = round(self._logical + seconds, 2), self._seconds + seconds
+            fiber.order = next(self._order)
+        self._wait(fiber, disturbs=False)
 
     def give_way(self) -> None:
         """Let the fibers that are already due go first."""
         assert self.fiber
         self.fiber.due = math.inf
         self.wake(self.fiber)
-        self._wait(self.fiber)
+        self._wait(self.fiber, disturbs=False)
+
+    def disturb(self) -> None:
+        """Say that something has changed, which `park` and `give_way` do not."""
+        self._disturb(self._logical, by_action=False)
 
     def sleepers(self) -> list[Fiber]:
         """The other fibers that are asleep in their own code, where they may hold a lock. A sensor lets go of its."""
@@ -226,15 +246,15 @@ class Clock:
         fiber.wake = visible + fiber.interval * intervals
         fiber.order = next(self._order)
 
-    def _wait(self, fiber: Fiber) -> None:
+    def _wait(self, fiber: Fiber, disturbs: bool = True) -> None:
         if fiber.stopping:
             raise Stopped
         deadline = fiber.next_deadline()
         if deadline and deadline.moment - self._start < fiber.wake:
             fiber.wake = deadline.moment - self._start + 1e-3
             fiber.due = round(self._logical + max(0, fiber.wake - self._seconds), 2)
-        if not fiber.idle:
-            self._disturb(self._logical, by_action=False)
+        if disturbs and not fiber.idle:
+            self.disturb()
         if self._next() is fiber and not self._action_comes_before(fiber):
             self._arrive(fiber)
         else:
@@ -292,7 +312,7 @@ class Clock:
             self._watchdog.watch(None)
             if fiber.greenlet.dead:
                 self._fibers.remove(fiber)
-                self._disturb(self._logical, by_action=False)
+                self.disturb()
 
     def _disturb(self, moment: float, *, by_action: bool) -> None:
         """Something may have changed: each idle fiber gets its first poke from `moment` on."""
@@ -315,4 +335,12 @@ class Clock:
         assert self._traveller
         self._traveller.shift(seconds)
         self._skipped.value = self._shifted = self._shifted + seconds
+        self._moved()
+
+    def _moved(self) -> None:
         self.file_times.mark()
+        self._tell_followers()
+
+    def _tell_followers(self) -> None:
+        for follow in self.followers:
+            follow(self.offset)

@@ -19,13 +19,13 @@ ATTENTION = signal.SIGURG  # tells a worker to ask for news. It is ignored by de
 
 
 class Turn:
-    def __init__(self, clock: "Clock", sleepers: "Sleepers") -> None:
+    def __init__(self, clock: "Clock", sleepers: "Sleepers", awaited: SharedNumber) -> None:
         assert clock.fiber
         self._clock, self._fiber, self._sleepers = clock, clock.fiber, sleepers
         self._alarm: Deadline | None = None
         self._interval = 0.0
         self.pid = os.getpid()  # of the worker, if it is not this process
-        self.awaited = SharedNumber()  # the id of the program that the worker is waiting for, or 0
+        self.awaited = awaited  # the id of the program that the worker is waiting for, or 0
         self.interruption: Callable[[], AbstractContextManager[None]] = nullcontext  # around the watchdog's doings
         self.rang_at: float | None = None  # in real time, until the worker has heard it
 

@@ -17,6 +17,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar
 
 from dagrig.sandbox.clock.functions import real_monotonic, real_sleep
+from dagrig.sandbox.clock.shared import SharedNumber
 from dagrig.sandbox.clock.timers import TimerEvent
 from dagrig.sandbox.clock.turn import ATTENTION, Turn
 from dagrig.tracebacks import is_library
@@ -51,8 +52,8 @@ class _ProgramWait:
 
 
 class Waits:
-    def __init__(self, line: Asker, turn: Turn, clock: "Clock") -> None:
-        self._line, self._turn, self._clock = line, turn, clock
+    def __init__(self, line: Asker, turn: Turn, awaited: SharedNumber, clock: "Clock") -> None:
+        self._line, self._turn, self._awaited, self._clock = line, turn, awaited, clock
         self._pid = os.getpid()
         self._background: list[Callable[[], bool]] = []  # for each thread or child that it started: is it still busy?
         self._timers: list[TimerEvent] = []
@@ -93,7 +94,7 @@ class Waits:
         if isinstance(result, Future):
             self._background.append(lambda: not result.done())
         elif isinstance(starter, Popen):
-            self._background.append(lambda: starter.poll() is None and starter.pid != self._turn.awaited.value)
+            self._background.append(lambda: starter.poll() is None and starter.pid != self._awaited.value)
         elif isinstance(starter, BaseProcess):
             self._background.append(starter.is_alive)
         elif isinstance(starter, Thread):
@@ -107,11 +108,11 @@ class Waits:
             yield
             return
         self._program = _ProgramWait(command, timeout or 0, math.inf if timeout is None else timeout)
-        self._turn.awaited.value = pid
+        self._awaited.value = pid
         try:
             yield
         finally:
-            self._turn.awaited.value, self._program = 0, None
+            self._awaited.value, self._program = 0, None
 
     def attend(self, frame: FrameType | None) -> None:
         """The handler of ATTENTION: the alarm may have rung, a program fallen asleep, or only a timer be left."""

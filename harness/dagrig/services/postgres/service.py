@@ -9,6 +9,7 @@ from dagrig.config import Settings
 from dagrig.data.dataset import Dataset
 from dagrig.services.base import Service, Timeline
 from dagrig.services.postgres.cleaner import Cleaner
+from dagrig.services.postgres.clock import ALLOWANCE, ServerClock
 from dagrig.services.postgres.cluster import Cluster
 from dagrig.services.postgres.database import Database
 from dagrig.services.postgres.datasets import datasets
@@ -22,6 +23,7 @@ class Postgres(Service):
         super().__init__(name, server, settings, timeline)
         self._cluster = Cluster(server)
         self._cleaner = Cleaner(self._cluster)
+        self._clock = ServerClock(self._cluster)
         default = settings.connections["postgres_default"]
         self._default = self.database((default.service == name and default.fields.get("schema")) or HOME)
         self.execute, self.query = self._default.execute, self._default.query
@@ -41,6 +43,13 @@ class Postgres(Service):
         super().before_run(start)
         self._tests_clients = self._cluster.clients()
 
+    def follow_clock(self, offset: float) -> None:
+        self._clock.follow(offset)
+
+    def check_clock(self) -> None:
+        if ALLOWANCE not in self.settings.allow:
+            self._clock.raise_if_misled()
+
     def held_up(self) -> list[int]:
         return self._cluster.clients_held_up()
 
@@ -57,6 +66,7 @@ class Postgres(Service):
     def _connection(self, fields: Mapping[str, Any]) -> dict[str, Any]:
         database = fields.get("schema") or self._default.name
         self._cluster.add_database(database)
+        self._clock.watch()
         if login := fields.get("login"):
             self._cluster.add_login(login, str(fields.get("password") or self.server.password))
         return {"conn_type": "postgres", "login": LOGIN, "schema": database}
@@ -66,6 +76,7 @@ class Postgres(Service):
 
     def _wipe(self) -> None:
         self._tests_clients = []
+        self._clock.forget()
         self._cleaner.wipe()
 
     def _disconnect(self) -> None:

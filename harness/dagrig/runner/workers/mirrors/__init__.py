@@ -6,8 +6,12 @@ from dagrig.runner.workers.line import ForkLine
 class Mirror:
     """The worker may call its methods over the line."""
 
-    def before_worker(self) -> None:
-        """In the test's process, before each fork."""
+    has_changed = False  # set it when a worker has changed something here that the next one must see
+
+    def before_worker(self) -> bool:
+        """In the test's process, before each fork. Returns whether that has changed since the last."""
+        changed, self.has_changed = self.has_changed, False
+        return changed
 
     def enter(self, line: ForkLine) -> None:
         """In a new worker."""

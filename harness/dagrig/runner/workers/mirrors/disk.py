@@ -11,6 +11,11 @@ from dagrig.runner.workers.mirrors import Mirror
 class DiskMirror(Mirror):
     def __init__(self, disk: Disk) -> None:
         self._disk = disk
+        self._sizes = 0, 0
+
+    def before_worker(self) -> bool:
+        before, self._sizes = self._sizes, (len(self._disk.prefixes), len(self._disk.sources))
+        return self._sizes != before
 
     def enter(self, line: ForkLine) -> None:
         def catch_up() -> None:

@@ -18,7 +18,7 @@ from airflow.secrets.environment_variables import EnvironmentVariablesBackend
 
 from dagrig.hooks.state import placed, process
 from dagrig.runner.internals import patch
-from dagrig.runner.modules import ProjectModules, file_of
+from dagrig.runner.modules import ProjectModules, file_of, read_source
 from dagrig.runner.workers.line import ForkLine
 from dagrig.runner.workers.mirrors import Mirror
 from dagrig.tracebacks import is_library
@@ -43,7 +43,7 @@ class ImportMirror(Mirror):
 
     def code_of(self, file: str) -> CodeType:
         """From the source: cached bytecode can miss an edit that keeps the size within one second."""
-        source = Path(file).read_bytes()
+        source = read_source(file)
         if self._compiled.get(file, [None])[0] != source:
             self._compiled[file] = source, compile(source, file, "exec", dont_inherit=True)
         return self._compiled[file][1]
@@ -53,7 +53,7 @@ class ImportMirror(Mirror):
         for file in map(str, files):
             with suppress(OSError, SyntaxError, ValueError):
                 with placed(inside=False):
-                    source = Path(file).read_bytes()
+                    source = read_source(file)
                     if self._read.get(file) == source:
                         continue
                     self._read[file] = source
@@ -79,15 +79,17 @@ class ImportMirror(Mirror):
         line.tell(self.note, libraries, own)
 
     def note(self, libraries: list[str], own: list[str]) -> None:
+        self.has_changed = True
         self._wanted += libraries
         for file in own:
             with suppress(OSError, SyntaxError, ValueError):
                 self.code_of(file)
 
-    def before_worker(self) -> None:
+    def before_worker(self) -> bool:
         wanted, self._wanted = self._wanted, []
         for name in wanted:
             self._import(name)
+        return super().before_worker()
 
     def _get_code(self, get_code: Any, loader: Any, name: str) -> Any:
         return get_code(loader, name) if is_library(loader.path) else self.code_of(loader.path)

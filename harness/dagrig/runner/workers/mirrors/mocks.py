@@ -42,10 +42,12 @@ class MockMirror(Mirror):
 
     def note_attribute(self, place: Place, name: str, value: Any) -> None:
         if (mock := _mock_at(*place)) is not None:
+            self.has_changed = True
             setattr(mock, name, value)
 
     def note_call(self, place: Place, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         if (mock := _mock_at(*place)) is not None:
+            self.has_changed = True
             mock._increment_mock_call(*args, **kwargs)
             if not hasattr(type(mock), "await_count") and _use_up(mock):
                 self._used_up.append(place)

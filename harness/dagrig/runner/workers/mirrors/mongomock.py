@@ -13,6 +13,9 @@ _FIELDS = ("_documents", "indexes", "_ttl_indexes", "_is_force_created")
 
 
 class MongomockMirror(Mirror):
+    def before_worker(self) -> bool:
+        return any(True for _ in doubles.mongomock_stores)
+
     def enter(self, line: ForkLine) -> None:
         if "mongomock" in sys.modules:
             self._shared = [id(store) for store in doubles.mongomock_stores]

@@ -15,5 +15,6 @@ class SecretsMirror(Mirror):
     def add(self, patterns: set[str]) -> None:
         masker = versions.masker()
         if not patterns <= masker.patterns:
+            self.has_changed = True
             masker.patterns |= patterns
             masker.replacer = re.compile("|".join(masker.patterns))

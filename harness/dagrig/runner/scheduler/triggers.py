@@ -7,7 +7,7 @@ import sys
 from contextlib import aclosing
 from datetime import UTC
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from airflow import settings
 from airflow.models.trigger import Trigger
@@ -30,27 +30,28 @@ class _TimedOut(BaseException):
 
 
 class Deferral:
-    def __init__(self, ti: Any, simulation: "Simulation") -> None:
-        self._ti, self._simulation = ti, simulation
+    def __init__(self, ti: Any, simulation: "Simulation", is_from_file: bool) -> None:
+        self._ti, self._simulation, self._is_from_file = ti, simulation, is_from_file
         self._event: Any = None
         self._error: BaseException | None = None
         self._timed_out = False
         with create_session() as session:
             self._row = session.get(Trigger, ti.trigger_id)
 
-    def wait(self, task: str, log: Path) -> None:
+    def wait(self, task: str, log: Path) -> Literal["timed out", "ended"]:
         # Those run none of the project's code, and hundreds may wait at once, so they need no process each.
         inline = self._simulation.inline or sensors.is_airflows_watcher(self._row.classpath)
         try:
-            ended = self._simulation.workers.run(Job(self._work, [self], task, log, inline))
+            ended = self._simulation.workers.run(Job(self._work, [self], task, log, inline, self._is_from_file))
         finally:
             self.note_idle(None)
         if self._timed_out:
-            self._resume_to_fail()
-        elif self._event is None:
+            return "timed out"
+        if self._event is None:
             Trigger.submit_failure(self._ti.trigger_id, exc=self._error or (ended.as_error() if ended.code else None))
         else:
             Trigger.submit_event(self._ti.trigger_id, versions.event_as_received(self._event))
+        return "ended"
 
     def note_idle(self, seconds: float | None) -> None:
         assert self._simulation.clock.fiber
@@ -60,8 +61,7 @@ class Deferral:
         self._event, self._error, self._timed_out = event, error, timed_out
 
     def _work(self, line: Line) -> None:
-        if not (AIRFLOW_2 or line.is_inline):  # Airflow 3's triggerer has no DAG folder
-            sys.path[:] = [folder for folder in sys.path if folder != settings.DAGS_FOLDER]
+        as_the_triggerer(line)
         try:
             event = self._first_event(line)
             line.tell(self.note_end, event=event and versions.event_as_sent(event))
@@ -94,12 +94,11 @@ class Deferral:
             waits.set_alarm(max(left.total_seconds(), 1e-6), 0)
         return asyncio.run(first())
 
-    def _resume_to_fail(self) -> None:
-        """As the scheduler does with a trigger that timed out."""
-        with create_session() as session:
-            ti = session.merge(self._ti)
-            ti.state, ti.trigger_id = "scheduled", None
-            ti.next_method, ti.next_kwargs = "__fail__", {"error": versions.TRIGGER_TIMED_OUT}
+
+def as_the_triggerer(line: Line) -> None:
+    """Airflow 3's has no DAG folder."""
+    if not (AIRFLOW_2 or line.is_inline):
+        sys.path[:] = [folder for folder in sys.path if folder != settings.DAGS_FOLDER]
 
 
 def describe(trigger: Any) -> str:

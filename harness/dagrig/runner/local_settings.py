@@ -1,0 +1,47 @@
+"""The project's `config/airflow_local_settings.py`, with its cluster policies."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from airflow import settings
+
+from dagrig.config import Settings
+from dagrig.errors import DagrigError
+from dagrig.runner.import_path import ImportPath
+from dagrig.sandbox.sandbox import Sandbox
+from dagrig.tracebacks import format_error
+
+
+@contextmanager
+def local_settings(project: Settings, path: ImportPath, sandbox: Sandbox) -> Iterator[None]:
+    """Around DAG code. The scheduler needs them too, so they are imported in this process, inside the sandbox."""
+    file = project.config / "airflow_local_settings.py"
+    if not file.is_file():
+        yield
+        return
+    manager = getattr(settings, "get_policy_plugin_manager", lambda: settings.POLICY_PLUGIN_MANAGER)()
+    names, policies, is_noop = (
+        vars(settings).copy(),
+        manager.get_plugins(),
+        settings.task_instance_mutation_hook.is_noop,
+    )
+    name = os.path.relpath(file, project.root)
+    try:
+        sandbox.importing(name)
+        with path.borrowed():
+            settings.import_local_settings()
+    except Exception as error:
+        lines = [f"{name} fails to import:", format_error(error, project.root), *path.hints_for(error)]
+        raise DagrigError("\n".join(lines)) from None
+    finally:
+        sandbox.importing(None)
+    added = {name for name, value in vars(settings).items() if name not in names or names[name] is not value}
+    try:
+        yield
+    finally:
+        for policy in manager.get_plugins() - policies:
+            manager.unregister(policy)
+        for name in added:
+            setattr(settings, name, names[name]) if name in names else delattr(settings, name)
+        settings.task_instance_mutation_hook.is_noop = is_noop

@@ -1,0 +1,47 @@
+"""Lets a stubbed task's templates render, though the test lacks the system that they describe."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+from unittest.mock import patch
+
+from dagrig.runner.hints import missing_in
+from dagrig.runner.internals import AIRFLOW_2, find
+
+_CONTEXT = "airflow.utils.context" if AIRFLOW_2 else "airflow.sdk.execution_time.context"
+
+
+class Placeholder(str):
+    """Reads as the expression that asked for it, whatever part of it a template takes."""
+
+    def __getattr__(self, name: str) -> "Placeholder":
+        if name.startswith(("_", "jinja_", "unsafe_", "alters_")):
+            raise AttributeError(name)
+        return Placeholder(f"{self.removesuffix('>')}.{name}>")
+
+    def __getitem__(self, key: Any) -> Any:
+        return Placeholder.__getattr__(self, key) if isinstance(key, str) else super().__getitem__(key)
+
+    def __call__(self, *_: object, **__: object) -> "Placeholder":
+        return self
+
+
+@contextmanager
+def placeholders_for_what_is_missing() -> Iterator[None]:
+    """A connection or a Variable that the test has not set. Any other mistake in a template still fails its task."""
+    with ExitStack() as stack:
+        for kind, prefix in ("ConnectionAccessor", "conn"), ("VariableAccessor", "var"):
+            accessor = find(f"{_CONTEXT}:{kind}")
+            look_up = partial(_look_up, accessor.__getattr__, prefix)
+            stack.enter_context(patch.object(accessor, "__getattr__", lambda *args, call=look_up: call(*args)))
+        yield
+
+
+def _look_up(original: Callable[..., Any], prefix: str, accessor: Any, name: str) -> Any:
+    try:
+        return original(accessor, name)
+    except Exception as error:
+        if name.startswith("_") or not any(missing_in(error)):
+            raise
+        return Placeholder(f"<{prefix}.{name}>")

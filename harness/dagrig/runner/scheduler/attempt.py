@@ -1,0 +1,227 @@
+"""One try of one task, from its start through its pokes and deferrals to the end of its retry delay."""
+
+import math
+import traceback
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
+from datetime import datetime, timedelta
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from airflow.models.taskinstance import TaskInstance
+from airflow.models.taskreschedule import TaskReschedule
+from airflow.utils.session import create_session
+from sqlalchemy import func, select
+
+from dagrig.errors import Hang
+from dagrig.results import Event
+from dagrig.runner import versions
+from dagrig.runner.scheduler.picture import Key, newest_run
+from dagrig.runner.scheduler.stuck import A_PERSON
+from dagrig.runner.scheduler.triggers import Deferral
+from dagrig.runner.task_code import run_task
+from dagrig.runner.workers.exits import Exit
+from dagrig.runner.workers.line import Line
+from dagrig.runner.workers.workers import Job
+from dagrig.sandbox.clock.clock import EndlessWait
+from dagrig.sandbox.clock.fiber import Fiber, Stopped
+from dagrig.sandbox.clock.watchdog import Blocked
+
+if TYPE_CHECKING:
+    from dagrig.runner.scheduler.loop import Loop
+
+_UNDER_WAY = ("queued", "deferred", "up_for_reschedule", "scheduled", "awaiting_input")
+_MOST_EVENTS = 2000  # for each try; later waits are joined into one
+
+
+class Attempt:
+    """The scheduler decides when each part of it goes on. Its worker calls the methods that start with `note`."""
+
+    def __init__(self, loop: "Loop", key: Key) -> None:
+        self._loop, self.key = loop, key
+        self.simulation = loop.simulation
+        self.clock = self.simulation.clock
+        self._logbook = loop.logbooks[key.dag_id, key.run_id]
+        self.definition = self._logbook.definition
+        self.result = self._logbook.result_of(key)
+        self.holds_slot = False
+        self.is_parked = False  # only the scheduler can move it on
+        self._queued: Any = None  # its task instance, as the scheduler last handed it over
+        self._is_reporting = False  # its own work is over, and only its callbacks are left
+        self._state_to_keep: str | None = "running"
+        self._events: list[Event] = []
+        self._waits_at_poke = 0
+        self._fiber = self.clock.spawn(Fiber(self._work, on_wait=self._note_wait))
+
+    def go_on(self, queued: Any = None) -> None:
+        self._queued, self.holds_slot, self.is_parked = queued, queued is not None, False
+        self._logbook.note_queued(self.key)
+        self.clock.wake(self._fiber)
+
+    def overrule(self) -> None:
+        """Its task has been ended from outside, as by a `dagrun_timeout`."""
+        if not (self._is_reporting or self._fiber.stopping):
+            self._state_to_keep = self._load().state
+            self._fiber.stopping, self.is_parked = True, False
+            self.clock.wake(self._fiber)
+
+    def note_reporting(self) -> None:
+        self._is_reporting = True
+        self._loop.wake()
+
+    def note_rendered(self, fields: dict[str, Any]) -> None:
+        self.result.rendered = fields
+
+    def note_xcom(self, key: str, value: Any) -> None:
+        self.result.xcoms[key] = value
+
+    def note_error(self, error: BaseException) -> None:
+        self.result.error = error
+
+    def note_poke(self, idle_for: float | None) -> None:
+        """A poke has failed. For `idle_for` seconds, more will too, unless someone else acts."""
+        self._fiber.has_timeout, self._fiber.idle_for = True, idle_for
+        if self._fiber.waits > self._waits_at_poke:  # one that never sleeps would spin until its timeout
+            self.simulation.watchdog.count_afresh()
+        self._waits_at_poke = self._fiber.waits
+        if len(self._events) < _MOST_EVENTS:
+            self._events.append(Event("poke", self.clock.elapsed, self.clock.elapsed, self.result.name))
+
+    def note_watching(self, dag_id: str, logical_dates: list[datetime]) -> None:
+        if self._loop.schedules:
+            self._loop.schedules.recall(dag_id, logical_dates)
+
+    def note_triggering(self, dag_id: str) -> None:
+        """When the task next waits or ends, the scheduler finds the run that it has queued."""
+        self.simulation.make_known(dag_id, self._loop.job)
+        self._loop.logbooks.expect_trigger(dag_id, self._logbook, newest_run())
+        self._loop.wake()
+
+    def _work(self) -> None:
+        self._log = self.simulation.workers.new_log()
+        try:
+            self._try()
+        except Stopped:
+            if self.simulation.inline and self.holds_slot:  # Airflow has taken the interruption for a failure
+                self._load(state=self._state_to_keep)
+        except (Blocked, EndlessWait) as error:
+            who = f"Task {self.result.name!r}"
+            if isinstance(error, EndlessWait) and self.definition.parsed.tasks[self.key.task_id].asks_a_person:
+                raise Hang(f"{who} waits for {A_PERSON}") from None
+            raise self.simulation.hang(who, error, self._read_log()) from None
+        finally:
+            self.result.log += self._read_log()
+            self._log.unlink()
+            self._logbook.events += self._events
+            self._loop.ended(self)
+
+    def _try(self) -> None:
+        result, began = self.result, self.clock.elapsed
+        result.tries += 1
+        result.started = result.started or self.clock.now()
+        result.error, result.xcoms, result.stubbed = None, {}, bool(self.simulation.stubs.of(result.id))
+        try:
+            state = "queued" if self._queued else "deferred"
+            while state in _UNDER_WAY:
+                state = self._step(state)
+        finally:
+            result.ended = self.clock.now()
+            self._events.append(Event("try", began, self.clock.elapsed, result.name, f"try {result.tries}"))
+        if state == "up_for_retry":
+            ti = self._load()
+            ti.task = self.definition.dag.task_dict[ti.task_id]
+            self._fiber.on_wait = lambda start, end: self._events.append(Event("retry", start, end, result.name))
+            self._sleep_until(ti.next_retry_datetime())
+
+    def _step(self, state: str) -> str:
+        """Returns the next state."""
+        if state == "queued":
+            state = self._execute()
+            self.holds_slot = self._is_reporting = False
+            self._loop.slot_freed()
+            return state
+        if state == "deferred":
+            deferral = Deferral(self._load(), self.simulation, self.definition.is_from_file)
+            if deferral.wait(self.result.name, self._log) == "timed out":
+                self._loop.job.check_trigger_timeouts()
+            return str(self._load().state)
+        if state == "up_for_reschedule":
+            self._sleep_until(self._reschedule_date(self._load()))
+        self.is_parked = True
+        self._loop.wake()
+        self.clock.park()
+        return "queued"
+
+    def _execute(self) -> str:
+        self._fiber.idle_for = None
+        self.simulation.watchdog.count_afresh()
+        ti, end = self._queued, self._logbook.times_out_at
+        supervisor = versions.Supervisor(ti, self.definition.dag, self.definition.parsed.tasks[ti.task_id].is_mapped)
+        # While it works in real time, the scheduler gets no turn in which to stop it.
+        with self.clock.deadline((end - self.clock.now()).total_seconds(), self._time_out) if end else nullcontext():
+            ended = self._in_a_worker(partial(run_task, self.simulation, self.key, self, supervisor), supervisor)
+        if self._fiber.stopping:  # whatever Airflow or the task made of that
+            raise Stopped
+        if self.simulation.watchdog.blocked is self._fiber:
+            raise Blocked
+        if self.result.error:
+            traceback.clear_frames(self.result.error.__traceback__)  # inline, its locals would keep connections open
+        state = str(self._load().state)
+        if state in ("queued", "running") or (ended.code and not self.result.error):
+            return self._after_death(ended, state)
+        return state
+
+    def _after_death(self, ended: Exit, state: str) -> str:
+        error = ended.as_error()
+        with self._log.open("a") as log:
+            log.write(f"{error}\n")
+        if state != "success":
+            self.result.error = self.result.error or error
+        if state in ("queued", "running"):
+            self._is_reporting = True
+            for request in self._loop.job.report_lost(self._load(), str(error).partition("\n")[0]):
+                self._in_a_worker(partial(self._call_back, request))
+            if (state := str(self._load().state)) in ("queued", "running"):
+                self._load(state=(state := "failed"), end_date=self.clock.now())
+        return state
+
+    def _call_back(self, request: Any, _: Line) -> None:
+        versions.run_callback(request, self.definition.load())
+
+    def _in_a_worker(self, work: Callable[[Line], object], supervisor: Any = None) -> Exit:
+        simulation, hosts = self.simulation, [self, self.simulation.virtualenvs]
+        job = Job(work, hosts, self.result.name, self._log, simulation.inline, self.definition.is_from_file)
+        return simulation.workers.run(replace(job, supervisor=supervisor, shared=simulation) if supervisor else job)
+
+    def _load(self, **changes: Any) -> Any:
+        with create_session() as session:
+            ti = session.scalars(select(TaskInstance).filter_by(**self.key.columns())).one()
+            for column, value in changes.items():
+                setattr(ti, column, value)
+            return ti
+
+    def _read_log(self) -> str:
+        return str(versions.redact(self._log.read_text(encoding="utf-8", errors="replace")))
+
+    def _reschedule_date(self, ti: Any) -> datetime:
+        owner = {"ti_id": ti.id} if hasattr(TaskReschedule, "ti_id") else self.key.columns()
+        with create_session() as session:
+            latest: datetime = session.scalar(select(func.max(TaskReschedule.reschedule_date)).filter_by(**owner))
+            return latest
+
+    def _sleep_until(self, moment: datetime) -> None:
+        # Whole seconds keep the order of turns free of the microseconds that Airflow spent.
+        self.clock.sleep(max(1, math.ceil((moment - self.clock.now()).total_seconds())))
+
+    def _note_wait(self, start: timedelta, end: timedelta) -> None:
+        if len(self._events) > _MOST_EVENTS:
+            start = self._events.pop().start
+        self._events.append(Event("wait", start, end, self.result.name))
+        if self._fiber.idle_for not in (0, math.inf):
+            self._fiber.idle_for = None  # the poke that follows may sleep for reasons of its own
+
+    def _time_out(self) -> None:
+        with self._log.open("a") as log:
+            log.write("Stopped: the run passed its dagrun_timeout\n")
+        raise Stopped

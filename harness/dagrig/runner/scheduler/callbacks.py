@@ -1,0 +1,71 @@
+"""The callbacks that belong to no try: a DAG's own, and its deadlines'. Each gets a worker."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from airflow.models.trigger import Trigger
+from airflow.utils.session import create_session
+
+from dagrig.runner import versions
+from dagrig.runner.scheduler.job import Executor
+from dagrig.runner.scheduler.triggers import as_the_triggerer
+from dagrig.runner.workers.line import Line
+from dagrig.runner.workers.workers import Job
+from dagrig.sandbox.clock.clock import EndlessWait
+from dagrig.sandbox.clock.fiber import Fiber
+from dagrig.sandbox.clock.watchdog import Blocked
+
+if TYPE_CHECKING:
+    from dagrig.runner.simulation import Simulation
+
+
+class Callbacks:
+    def __init__(self, simulation: "Simulation", on_end: Callable[[], object]) -> None:
+        self._simulation, self._on_end = simulation, on_end
+        self.busy = 0
+
+    def start_requested(self, executor: Executor) -> None:
+        while executor.requests:
+            self._start_request(executor.requests.pop(0))
+        while executor.workloads:
+            workload = executor.workloads.pop(0)
+            self._start(partial(self._execute, workload), workload.callback.data.get("dag_id"))
+
+    def start_triggers(self, trigger_ids: Iterable[int]) -> None:
+        for trigger_id in trigger_ids:
+            with create_session() as session:
+                self._start(partial(self._run_trigger, session.get(Trigger, trigger_id)), None)
+
+    def _start_request(self, request: Any) -> None:
+        load = self._simulation.definitions[request.dag_id].load
+        self._start(lambda _: versions.run_callback(request, load()), request.dag_id)
+
+    def _execute(self, workload: Any, _: Line) -> None:
+        versions.run_deadline_callback(workload, self._simulation.settings.dags)
+
+    def _run_trigger(self, row: Any, line: Line) -> None:
+        async def to_its_end() -> None:
+            async for _ in versions.load_trigger(row).run():
+                pass
+
+        as_the_triggerer(line)
+        asyncio.run(to_its_end())
+
+    def _start(self, work: Callable[[Line], object], dag_id: str | None) -> None:
+        simulation = self._simulation
+        definitions = [simulation.definitions[dag_id]] if dag_id else simulation.definitions.values()
+        job = Job(work, inline=simulation.inline, from_files=all(each.is_from_file for each in definitions))
+
+        def run() -> None:
+            try:
+                simulation.workers.run(job)
+            except (Blocked, EndlessWait) as error:
+                raise simulation.hang(f"A callback of {dag_id!r}" if dag_id else "A callback", error, "") from None
+            finally:
+                self.busy -= 1
+                self._on_end()
+
+        self.busy += 1
+        simulation.clock.spawn(Fiber(run))

@@ -1,0 +1,147 @@
+"""Asks the scheduler to decide whenever something has changed, and lets the clock jump to the next thing that will."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from airflow.models.dagrun import DagRun
+from airflow.utils.state import State
+
+from dagrig.errors import Hang
+from dagrig.runner.internals import patch
+from dagrig.runner.scheduler import deadlines
+from dagrig.runner.scheduler.attempt import Attempt
+from dagrig.runner.scheduler.callbacks import Callbacks
+from dagrig.runner.scheduler.job import Executor, SchedulerJob
+from dagrig.runner.scheduler.logbook import Logbooks
+from dagrig.runner.scheduler.picture import Key, Picture, newest_run
+from dagrig.runner.scheduler.pools import Pools
+from dagrig.runner.scheduler.stuck import why_stuck
+
+if TYPE_CHECKING:
+    from dagrig.runner.scheduler.schedules import Schedules
+    from dagrig.runner.simulation import Simulation
+
+_deciding: ContextVar["Loop | None"] = ContextVar("loop", default=None)
+
+
+def install() -> None:
+    def schedule_tis(schedule: Callable[..., int], dag_run: Any, tis: Iterable[Any], *args: Any, **kwargs: Any) -> int:
+        loop = _deciding.get()
+        return schedule(dag_run, loop._to_schedule(tis) if loop else tis, *args, **kwargs)
+
+    patch(DagRun, "schedule_tis", schedule_tis)
+
+
+class Loop:
+    """With no `schedules`, it only carries out the runs that exist, and those that their tasks trigger."""
+
+    def __init__(self, simulation: "Simulation", schedules: "Schedules | None" = None) -> None:
+        self.simulation, self.schedules = simulation, schedules
+        self._clock = simulation.clock
+        self._attempts: dict[Key, Attempt] = {}
+        self._executor = Executor(lambda: sum(attempt.holds_slot for attempt in self._attempts.values()))
+        self.job = SchedulerJob(self._executor)
+        self.logbooks = Logbooks(simulation)
+        self._callbacks = Callbacks(simulation, self.wake)
+        self._pools = Pools(simulation.settings.pools)
+        self._picture = Picture([], {})
+
+    def run(self) -> None:
+        """Call in a fiber. Returns when nothing is left to do."""
+        assert self._clock.fiber
+        self._fiber = self._clock.fiber
+        _deciding.set(self)
+        self._pools.create(task.pool for each in self.simulation.definitions.values() for task in each.dag.tasks)
+        self._newest = newest_run(has_ended=True)
+        while True:
+            now, before = self._clock.now(), self._picture
+            self._decide(now)
+            if self._act(before):  # a skip or a failure may take several decisions to reach the end of the graph
+                self._clock.give_way()
+            elif moment := min((each for each in self._moments(now) if each and each > now), default=None):
+                self._clock.park(until=moment)
+            elif self._callbacks.busy or any(not attempt.is_parked for attempt in self._attempts.values()):
+                self._clock.park()
+            elif any(run.is_active for run in self._picture.runs):
+                raise Hang(why_stuck(self._picture, self.simulation.definitions, self._pools, self.job.errors))
+            else:
+                return
+
+    def wake(self) -> None:
+        self._clock.wake(self._fiber)
+
+    def slot_freed(self) -> None:
+        if self._picture.in_state("scheduled"):
+            self.wake()
+
+    def ended(self, attempt: Attempt) -> None:
+        del self._attempts[attempt.key]
+        self.wake()
+
+    def _decide(self, now: datetime) -> None:
+        self.simulation.watchdog.count_afresh()
+        if self._picture.in_state("awaiting_input"):
+            self.job.check_awaiting_input_timeouts()
+        if self.schedules:
+            self.schedules.withhold_others(now)
+        self.job.decide(create_runs=bool(self.schedules))
+        if self.simulation.has_deadlines:
+            self._callbacks.start_triggers(deadlines.handle_missed(self.job))
+        self._picture = Picture.take(self._newest)
+
+    def _act(self, before: Picture) -> bool:
+        """Carry out what has been decided. Returns whether another decision may come out otherwise."""
+        picture, executor = self._picture, self._executor
+        self._newest = max([self._newest, *(run.id for run in picture.runs)])
+        has_new_pools = self._pools.create(task.pool for task in picture.tasks.values())
+        self.logbooks.follow(picture)
+        for key, attempt in self._attempts.items():
+            if key not in picture.tasks or picture.tasks[key].state in (None, *State.finished):
+                attempt.overrule()
+        queued, executor.tasks = sorted(executor.tasks, key=self._place_in_line), []
+        for ti in queued:
+            self._attempt_at(Key.of(ti)).go_on(ti)
+        for key in picture.in_state("deferred"):
+            if key not in self._attempts:  # it starts from its trigger
+                self._attempt_at(key).go_on()
+        self._callbacks.start_requested(executor)
+        self.logbooks.close_ended(picture, busy={key[:2] for key in self._attempts})
+        if _as_sensors_see(picture) != _as_sensors_see(before):
+            self._clock.disturb()
+        return bool(queued) or has_new_pools or picture != before
+
+    def _attempt_at(self, key: Key) -> Attempt:
+        if key not in self._attempts:
+            self._attempts[key] = Attempt(self, key)
+        return self._attempts[key]
+
+    def _place_in_line(self, ti: Any) -> tuple[int, ...]:
+        logbook = self.logbooks[ti.dag_id, ti.run_id]
+        return -ti.priority_weight, logbook.id, logbook.definition.places[ti.task_id], ti.map_index
+
+    def _to_schedule(self, tis: Iterable[Any]) -> list[Any]:
+        """A try that is asleep waits for its own turn, so that the order does not depend on how long real work took."""
+        ready = [ti for ti in tis if (attempt := self._attempts.get(Key.of(ti))) is None or attempt.is_parked]
+        for ti in ready:
+            if getattr(ti.task, "start_trigger_args", None) and self.simulation.stubs.of(ti.task_id):
+                ti.task.start_trigger_args, ti.task.start_from_trigger = None, False
+        return ready
+
+    def _moments(self, now: datetime) -> Iterator[datetime | None]:
+        """When time alone may change a decision."""
+        for run in filter(lambda run: run.is_active, self._picture.runs):
+            yield from (run.logical_date, run.run_after, self.logbooks[run.dag_id, run.run_id].times_out_at)
+        for key in self._picture.in_state("awaiting_input"):
+            yield (timeout := self._picture.tasks[key].trigger_timeout) and timeout.replace(tzinfo=UTC)
+        if self.simulation.has_deadlines:
+            yield deadlines.next_one()
+        if self.schedules:
+            yield self.schedules.next_moment(now)
+
+
+def _as_sensors_see(picture: Picture) -> object:
+    return [(run.id, run.state) for run in picture.runs], sum(
+        task.state in State.finished for task in picture.tasks.values()
+    )

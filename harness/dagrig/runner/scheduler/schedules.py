@@ -1,0 +1,64 @@
+"""Lets the scheduler create the runs of some DAGs that fall due within a span of time, and no others."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+from airflow.models.dag import DagModel
+from airflow.utils.session import create_session
+from sqlalchemy import func, or_, select, update
+
+from dagrig.runner.definition import Definition
+from dagrig.runner.scheduler import assets, runs, ticks
+
+_NEXT_RUN = DagModel.next_dagrun_create_after
+_SOON = timedelta(hours=1)  # more than one decision takes
+
+
+class Schedules:
+    """`known` grows by any other DAG that a task triggers."""
+
+    def __init__(self, dags: Iterable[Any], start: datetime, end: datetime, known: Mapping[str, Definition]) -> None:
+        self._dags = {dag.dag_id: dag for dag in dags}
+        self._start, self._end, self._known = start, end, known
+
+    def begin(self) -> None:
+        """As if every earlier run had succeeded. Only the latest is made, since a run may ask about that."""
+        with create_session() as session:
+            session.execute(update(DagModel).where(DagModel.dag_id.not_in(self._dags)).values(is_paused=True))
+            for dag in self._dags.values():
+                tick = next(ticks.due_within(dag, self._start, self._end), None)
+                _set_next_run(session.get(DagModel, dag.dag_id), tick)
+                if tick and (previous := ticks.latest_due(dag, self._start - timedelta.resolution)):
+                    runs.add_as_done(dag, previous, session)
+
+    def recall(self, dag_id: str, logical_dates: Iterable[datetime]) -> None:
+        """A sensor is about to look for these runs. Make those that were due before the start."""
+        if dag := self._dags.get(dag_id):
+            with create_session() as session:
+                for moment in filter(lambda moment: moment < self._start, logical_dates):
+                    tick = next(ticks.dated_from(dag, moment), None)
+                    if tick and tick.logical_date == moment and tick.run_after < self._start:
+                        runs.add_as_done(dag, tick, session)
+
+    def withhold_others(self, now: datetime) -> None:
+        """Call before each decision."""
+        if now >= self._end - _SOON or len(self._known) > len(self._dags):
+            with create_session() as session:
+                is_outside = or_(self._end <= _NEXT_RUN, DagModel.dag_id.not_in(self._dags))
+                session.execute(update(DagModel).where(is_outside).values(next_dagrun_create_after=None))
+                assets.forget_queued(self._end, session)
+
+    def next_moment(self, now: datetime) -> datetime:
+        """When a run next falls due, or else the end."""
+        with create_session() as session:
+            moment: datetime | None = session.scalar(select(func.min(_NEXT_RUN)).where(now < _NEXT_RUN))
+        return min(moment or self._end, self._end)
+
+
+def _set_next_run(model: Any, tick: Any) -> None:
+    model.next_dagrun, model.next_dagrun_create_after = tick and tick.logical_date, tick and tick.run_after
+    model.next_dagrun_data_interval = tick and tick.data_interval
+    for name in "partition_key", "partition_date":
+        if hasattr(model, f"next_dagrun_{name}"):
+            setattr(model, f"next_dagrun_{name}", getattr(tick, name, None))
