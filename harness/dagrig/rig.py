@@ -176,9 +176,11 @@ class Rig:
         with TemporaryDirectory(dir=self._session.workspace.path) as folder:
             first = self.run(dag, logical_date, **options)
             before = snapshot()
-            if not first.logical_date:  # so no new run replaces it
+            if first.logical_date and first.run_type in ("scheduled", "manual"):
+                logical_date = first.logical_date
+            else:  # no date names it, so no new run would replace it
                 self._airflow.forget(first)
-            second = self.run(dag, first.logical_date or logical_date, **options)
+            second = self.run(dag, logical_date, **options)
             if changed := changes(before, snapshot()):
                 raise AssertionError(f"A second run of {first.dag_id} changed the data:\n{describe_changes(changed)}")
         return second

@@ -146,7 +146,7 @@ def test_a_task_can_start_from_its_trigger_unless_it_is_stubbed(rig):
     rig.stub("replaced", returns="stub")
     tasks = rig.run(dag).tasks
 
-    assert tasks["wait"].xcom == ("from a worker" if (3, 0) <= RELEASE < (3, 2) else "ready")  # those lack the feature
+    assert tasks["wait"].xcom == ("from a worker" if RELEASE in ((3, 1), (3, 2)) else "ready")  # those lack the feature
     assert (tasks["wait"].tries, tasks["replaced"].xcom) == (1, "stub")
 
 

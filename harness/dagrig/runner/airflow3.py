@@ -54,6 +54,15 @@ _ADD_BUNDLE = insert(find("airflow.models.dagbundle:DagBundleModel")).values(nam
 
 def install() -> None:
     in_process.install()
+    patch(supervisor.ActivitySubprocess, "_handle_request", _handle_request)
+
+
+def _handle_request(handle: Callable[..., None], server: Any, msg: Any, *args: Any, **kwargs: Any) -> None:
+    """A task's supervisor serves triggers here too. What a trigger asks about a person, only the triggerer knows."""
+    if type(msg).__name__ in ("GetHITLDetailResponse", "UpdateHITLDetail"):
+        handle = find("airflow.jobs.triggerer_job_runner:TriggerRunnerSupervisor")._handle_request
+        server = SimpleNamespace(client=server.client, send_msg=server.send_msg)
+    handle(server, msg, *args, **kwargs)
 
 
 def report_to(running: Callable[[], Any]) -> None:

@@ -14,6 +14,7 @@ _WATCHERS = {
     *("FileTrigger", "SFTPTrigger", "MongoTrigger", "WorkflowTrigger", "DagStateTrigger"),
 }
 _CLOCK_WATCHERS = {"DateTimeSensor", "TimeDeltaSensor", "TimeSensor", "DayOfWeekSensor", "DateTimeTrigger"}
+_ASKER = "HITLTrigger"
 _TIME_OF_DAY = ("TimeSensor", "TimeSensorAsync")
 _USER_CODE = ("python_callable", "success", "failure", "execution_date_fn")
 _CODE_AT_EVERY_START = ("on_execute_callback", "_pre_execute_hook")
@@ -52,7 +53,7 @@ def idle_time(sensor: Any, task: Any, context: Any, interval: float, left: float
 
 def trigger_idle_time(trigger: Any) -> float | None:
     """Likewise. Zero skips nothing, but says that this waiter changes nothing for the others."""
-    if _is_airflows(trigger, "run", {"HITLTrigger"}):  # nobody will answer
+    if _is_airflows(trigger, "run", {_ASKER}):  # nobody will answer
         return (trigger.timeout_datetime.timestamp() - time.time()) if trigger.timeout_datetime else math.inf
     if _only_watches(trigger, "run"):
         return math.inf
@@ -60,8 +61,8 @@ def trigger_idle_time(trigger: Any) -> float | None:
 
 
 def is_airflows_watcher(classpath: str) -> bool:
-    """Is this one of Airflow's own triggers that only look at data or at the clock?"""
-    return classpath.startswith("airflow.") and classpath.rpartition(".")[2] in _WATCHERS | _CLOCK_WATCHERS
+    """Is this one of Airflow's own triggers that only look at data, at the clock or for a person's answer?"""
+    return classpath.startswith("airflow.") and classpath.rpartition(".")[2] in {*_WATCHERS, *_CLOCK_WATCHERS, _ASKER}
 
 
 def _only_watches(waiter: Any, method: str) -> bool:
