@@ -205,6 +205,7 @@ def test_an_astro_project_gives_its_connections_and_variables(read):
         }
     )
     assert plan.table == {
+        "pythonpath": ["."],
         "connections": {"api": {"service": "http", "host": "https://api.invalid"}, "source": "sftp"},
         "variables": {"batch": "50"},
     }

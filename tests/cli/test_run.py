@@ -60,7 +60,7 @@ SHOP = {
     "schema.sql": """
         CREATE TABLE prices (price numeric);
         CREATE TABLE items (
-            id uuid DEFAULT gen_random_uuid(), title text, day date, price numeric, loaded date DEFAULT current_date
+            id uuid DEFAULT gen_random_uuid(), title text, day date, price numeric, loaded timestamp DEFAULT now()
         );
     """,
     "prices.csv": "price\n1.50\n",

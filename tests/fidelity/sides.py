@@ -80,6 +80,9 @@ def carry_out(script, project, plan):
 def by_dag(results):
     runs = defaultdict(list)
     for run in sorted(json.loads(results.read_text()), key=lambda run: str(run["logical_date"])):
+        for *_, xcoms in run["tasks"]:
+            for task_ids in xcoms.get("skipmixin_key", {}).values():
+                task_ids.sort()  # Airflow lists a set here, in any order
         runs[run["dag_id"]].append(run)
     return runs
 

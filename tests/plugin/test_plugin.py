@@ -116,6 +116,7 @@ PROJECT = {
     "pyproject.toml": """
         [tool.dagrig]
         task_limit = 3
+        pythonpath = ["."]
         variables = { region = "kr" }
         airflow = { "core.default_timezone" = "Asia/Seoul" }
     """,

@@ -12,6 +12,7 @@ import subprocess
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
@@ -325,7 +326,8 @@ def test_a_thread_that_never_ends_goes_with_its_try(rig):
         threading.Thread(target=threading.Event().wait).start()
         return os.getpid()
 
-    assert not psutil.pid_exists(only_task(rig, leave_a_thread).xcom)
+    with suppress(psutil.NoSuchProcess):
+        assert psutil.Process(only_task(rig, leave_a_thread).xcom).status() == psutil.STATUS_ZOMBIE
 
 
 def spin_in_c():

@@ -5,6 +5,9 @@ import gzip
 import pytest
 
 SETTINGS = """
+[tool.dagrig]
+pythonpath = ["."]
+
 [tool.dagrig.connections]
 warehouse = "postgres"
 same_warehouse = "postgres"

@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
+from unittest.mock import patch as patched
 
 from airflow import settings
 from airflow.models.xcom import XCom
@@ -116,10 +117,18 @@ def bag_dag(dag: Any) -> None:
 
 def register(dags: Sequence[Any]) -> None:
     """Write deserialized DAGs to the database, as the DAG processor would."""
-    with create_session() as session:
+    # The source is only for its web pages, and a test's own file may lie where the sandbox hides it.
+    with (
+        patched.object(find("airflow.models.dagcode:DagCode"), "bulk_sync_to_db", _ignore),
+        create_session() as session,
+    ):
         DAG.bulk_write_to_db(dags, session=session)
         for dag in dags:
             find("airflow.models.serialized_dag:SerializedDagModel").write_dag(dag, session=session)
+
+
+def _ignore(*_: object, **__: object) -> None:
+    pass
 
 
 def start_api() -> None:

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from unittest.mock import patch as patched
 
 import msgspec
 import structlog
@@ -18,6 +19,7 @@ from airflow.utils.session import create_session
 from pydantic import TypeAdapter
 from sqlalchemy import insert
 
+from dagrig.errors import DagrigError
 from dagrig.runner import in_process
 from dagrig.runner.home import BUNDLE
 from dagrig.runner.internals import RELEASE, find, patch, taken_by
@@ -130,10 +132,14 @@ def register(dags: Sequence[Any]) -> None:
     """Write deserialized DAGs to the database, as the DAG processor would."""
     update = find("airflow.dag_processing.collection:update_dag_parsing_results_in_db")
     lazy = [find(f"{_SERIALIZED}:LazyDeserializedDAG")(data=json.loads(dag._dagrig_serialized)) for dag in dags]
-    with create_session() as session:
+    errors: dict[Any, str] = {}
+    # The source is only for its web pages, and a test's own file may lie where the sandbox hides it.
+    with patched.object(find("airflow.models.dagcode:DagCode"), "get_code_from_file", str), create_session() as session:
         session.execute(_ADD_BUNDLE)
         timing = {} if _IS_3_0 else {"parse_duration": None}
-        update(BUNDLE, None, lazy, import_errors={}, warnings=set(), session=session, **timing)
+        update(BUNDLE, None, lazy, import_errors=errors, warnings=set(), session=session, **timing)
+    for error in errors.values():
+        raise DagrigError(f"Airflow cannot write a DAG to its database:\n{error}")
 
 
 def call_test(dag: Any, logical_date: datetime, start: datetime, conf: Any) -> None:

@@ -196,6 +196,7 @@ class Dags(Mapping[str, Any]):
         if broken := {self._name(path): file.error for path, file in sorted(files.items()) if file.error}:
             lines.append("It may be in a file that fails to import:")
             lines += [f"  {name}: {type(error).__name__}: {error}" for name, error in broken.items()]
+            lines += dict.fromkeys(hint for error in broken.values() for hint in self._hints_for(error))
         elif not ids:
             lines.append('If the DAGs are elsewhere, add to [tool.dagrig] in pyproject.toml: dags = "their/folder"')
         return UnknownDag("\n".join(lines))

@@ -29,6 +29,7 @@ class MockMongo(Mongo):
     def __init__(self, name: str, server: Server, settings: Settings, timeline: Timeline) -> None:
         super().__init__(name, server, settings, timeline)
         _names[f"{server.login}:{server.password}"] = name
+        STORES.pop(name, None)  # an earlier service of that name has left it
         intercept()
 
     def _open_client(self) -> MongoClient[Any]:

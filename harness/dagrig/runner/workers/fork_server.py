@@ -15,7 +15,7 @@ import struct
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import cache, partial
-from threading import Thread
+from threading import Thread, active_count
 from typing import Any, NoReturn
 
 from dagrig.runner.workers.fork import Child, Descriptor, bare_fork
@@ -187,6 +187,8 @@ def _receive(line: socket.socket) -> tuple[bytes, list[int]]:
 
 def _say_goodbye(status: socket.socket, group: int, exit_code: int) -> None:
     """In a worker, last of all. The kernel is slow to free its memory, and nobody need wait for that."""
+    if active_count() > 1:  # the task has left a thread, which would go on meanwhile
+        return
     with suppress(OSError):
         os.setpgid(0, group)  # so that its own group holds only what it leaves behind
         os.write(status.fileno(), b"")  # the task may have closed it
