@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -83,6 +84,8 @@ def by_dag(results):
         for *_, xcoms in run["tasks"]:
             for task_ids in xcoms.get("skipmixin_key", {}).values():
                 task_ids.sort()  # Airflow lists a set here, in any order
+            xcoms.pop("_airflow_loop_decision_reason", None)  # the API server writes it, and no task
+        run["run_id"] = run["run_id"] and re.sub(r"__[A-Za-z0-9]{8}$", "", run["run_id"])  # a partition's is random
         runs[run["dag_id"]].append(run)
     return runs
 

@@ -26,8 +26,21 @@ LEFT_OUT = {
     "uses SubDagOperator, which dagrig refuses": ["example_subdag_operator"],
 }
 # A real Airflow runs all examples at once, and dagrig each alone.
-NOT_COMPARED = {}
-XCOMS_NOT_COMPARED = {}
+NOT_COMPARED = {
+    "depends on how far another example has got": [
+        *("child_dag", "example_external_task_marker_child", "read_asset_event", "read_asset_event_from_classic"),
+        *("read_dataset_event", "read_dataset_event_from_classic"),
+    ],
+}
+XCOMS_NOT_COMPARED = {
+    "returns random numbers": [
+        *("example_asset_state_store_producer", "example_task_state_store", "example_task_state_store_mapped"),
+    ],
+    "returns the DAG folder's path": ["example_bash_decorator", "example_bash_operator"],
+    "returns what depends on the time of day": [
+        *("example_time_delta_sensor_async", "example_trigger_controller_dag", "tutorial"),
+    ],
+}
 LIST_DAGS = """
 import json, pathlib, sys
 from dagrig.config import Settings

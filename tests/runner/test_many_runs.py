@@ -78,6 +78,17 @@ def test_a_run_may_finish_after_the_end_and_holds_back_the_next_at_max_active_ru
     assert [round(run.waited / HOUR, 1) for run in runs] == [0, 0.5, 1]
 
 
+def test_with_no_catch_up_the_dates_that_pass_while_a_dag_is_held_back_are_skipped(rig):
+    def work(logical_date=None):
+        time.sleep(12_600 if logical_date.hour == 0 else 60)
+
+    runs = rig.simulate(
+        "2025-03-03T00:00", "2025-03-03T05:00", [new_dag("slow", at("0 * * * *"), work, max_active_runs=1)]
+    )
+
+    assert [run.logical_date.hour for run in runs] == [0, 3, 4]
+
+
 def test_a_consumer_runs_when_its_condition_is_met(rig):
     one, other = Asset("x://one"), Asset("x://other")
     dags = [
@@ -131,6 +142,18 @@ def test_a_dag_that_airflow_pauses_has_no_more_runs(rig):
     dag = new_dag("failing", at("0 0 * * *"), lambda: 1 / 0, max_consecutive_failed_dag_runs=2)
 
     assert len(rig.simulate("2025-03-03", "2025-03-09", [dag], expect="failed")) == 2
+
+
+def test_a_continuous_dag_runs_back_to_back_unless_it_never_waits(rig, monkeypatch):
+    def simulate(name, work):
+        return rig.simulate(
+            "2025-03-03T00:00", "2025-03-03T02:30", [new_dag(name, "@continuous", work, max_active_runs=1)]
+        )
+
+    assert starts(simulate("steady", lambda: time.sleep(3600)))[:3] == [f"steady 03 0{hour}:00" for hour in range(3)]
+    monkeypatch.setattr("dagrig.runner.scheduler.logbook.MOST_IN_A_ROW", 3)
+    with pytest.raises(AssertionError, match="'busy' runs continuously"):
+        simulate("busy", None)
 
 
 def test_actions_and_faults_are_timed_from_the_start(rig):

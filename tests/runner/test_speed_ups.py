@@ -1,10 +1,12 @@
 """The speed-ups are on, and agree with what they stand in for. `tox -e stock` compares whole scenarios."""
 
 import random
+import time
+from datetime import timedelta
 
 import pytest
 from airflow.exceptions import AirflowSkipException
-from sdk import AIRFLOW_3, DAG, RELEASE, START, Variable, task
+from sdk import AIRFLOW_3, DAG, RELEASE, START, EmptyOperator, Variable, task
 
 RULES = ("all_success",) * 5 + ("all_done", "one_failed", "one_success", "none_failed", "all_skipped", "always")
 
@@ -13,6 +15,27 @@ def end(outcome):
     if outcome == "skip":
         raise AirflowSkipException
     assert outcome == "pass"
+
+
+def test_many_runs_end_alike_whether_or_not_only_those_that_changed_are_weighed(rig, monkeypatch):
+    from dagrig.runner.speed import unchanged_runs
+
+    def work(logical_date=None, ti=None):
+        time.sleep(600 * logical_date.day)
+        assert ti.try_number > logical_date.day % 3
+
+    with DAG("many", start_date=START, schedule="0 0 * * *", dagrun_timeout=timedelta(hours=2)) as dag:
+        task(work, retries=1)() >> EmptyOperator(task_id="then") >> task(work, task_id="last", retries=2)()
+
+    def ends():
+        runs = rig.backfill(dag, "2025-01-01", "2025-01-05", expect=None)
+        return [(run.elapsed.seconds // 60, [(each.state, each.tries) for each in run.instances]) for run in runs]
+
+    quick = ends()
+    monkeypatch.setattr(unchanged_runs, "_WORTHWHILE", 99)
+
+    assert ends() == quick
+    assert len(set(map(str, quick))) == 5
 
 
 def test_none_has_stepped_aside(rig):

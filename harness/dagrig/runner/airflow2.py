@@ -117,14 +117,17 @@ def bag_dag(dag: Any) -> None:
 
 def register(dags: Sequence[Any]) -> None:
     """Write deserialized DAGs to the database, as the DAG processor would."""
-    # The source is only for its web pages, and a test's own file may lie where the sandbox hides it.
-    with (
-        patched.object(find("airflow.models.dagcode:DagCode"), "bulk_sync_to_db", _ignore),
-        create_session() as session,
-    ):
-        DAG.bulk_write_to_db(dags, session=session)
+    parse_again(dags)
+    with create_session() as session:
         for dag in dags:
             find("airflow.models.serialized_dag:SerializedDagModel").write_dag(dag, session=session)
+
+
+def parse_again(dags: Sequence[Any]) -> None:
+    """What the DAG processor writes each time for DAGs that have not changed: their next runs, as of now."""
+    # The source is only for its web pages, and a test's own file may lie where the sandbox hides it.
+    with patched.object(find("airflow.models.dagcode:DagCode"), "bulk_sync_to_db", _ignore):
+        DAG.bulk_write_to_db(dags)
 
 
 def _ignore(*_: object, **__: object) -> None:

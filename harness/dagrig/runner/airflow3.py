@@ -131,15 +131,24 @@ def for_dag_test(dag: Any) -> Any:
 def register(dags: Sequence[Any]) -> None:
     """Write deserialized DAGs to the database, as the DAG processor would."""
     update = find("airflow.dag_processing.collection:update_dag_parsing_results_in_db")
-    lazy = [find(f"{_SERIALIZED}:LazyDeserializedDAG")(data=json.loads(dag._dagrig_serialized)) for dag in dags]
     errors: dict[Any, str] = {}
     # The source is only for its web pages, and a test's own file may lie where the sandbox hides it.
     with patched.object(find("airflow.models.dagcode:DagCode"), "get_code_from_file", str), create_session() as session:
         session.execute(_ADD_BUNDLE)
         timing = {} if _IS_3_0 else {"parse_duration": None}
-        update(BUNDLE, None, lazy, import_errors=errors, warnings=set(), session=session, **timing)
+        update(BUNDLE, None, _as_parsed(dags), import_errors=errors, warnings=set(), session=session, **timing)
     for error in errors.values():
         raise DagrigError(f"Airflow cannot write a DAG to its database:\n{error}")
+
+
+def parse_again(dags: Sequence[Any]) -> None:
+    """What the DAG processor writes each time for DAGs that have not changed: their next runs, as of now."""
+    with create_session() as session:
+        SchedulersDag.bulk_write_to_db(BUNDLE, None, _as_parsed(dags), session=session)
+
+
+def _as_parsed(dags: Sequence[Any]) -> list[Any]:
+    return [find(f"{_SERIALIZED}:LazyDeserializedDAG")(data=json.loads(dag._dagrig_serialized)) for dag in dags]
 
 
 def call_test(dag: Any, logical_date: datetime, start: datetime, conf: Any) -> None:

@@ -27,6 +27,10 @@ class Definition:
         return bool(re.search(r'"asset_(name_|uri_)?ref"', self.parsed.serialized))
 
     @cached_property
+    def looks_at_earlier_runs(self) -> bool:
+        return any(task.depends_on_past or task.wait_for_downstream for task in self.dag.tasks)
+
+    @cached_property
     def places(self) -> dict[str, int]:
         """Each task's place in the order of the graph."""
         return {task_id: place for place, task_id in enumerate(self.parsed.tasks)}

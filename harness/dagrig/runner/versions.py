@@ -27,6 +27,7 @@ Supervisor = _airflow.Supervisor
 report_to = _airflow.report_to
 bag_dag = _airflow.bag_dag
 register = _airflow.register
+parse_again = _airflow.parse_again
 call_test = _airflow.call_test
 load_trigger = _airflow.load_trigger
 event_as_sent = _airflow.event_as_sent

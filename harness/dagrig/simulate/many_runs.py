@@ -1,8 +1,8 @@
 """A whole deployment over a span of time, with no test written."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from itertools import groupby
 from pathlib import Path
 
 from dagrig.data.visible import counted
@@ -46,8 +46,9 @@ class ManyRuns:
             failure = mask(failure or (describe_many(runs, root) if outcome_of(runs) == "failed" else ""))
             if runs or not failure:
                 terminal.say(f"{counted(len(runs), 'run')} from {self._start} to {self._end}\n")
-            if runs:
-                terminal.table([("DAG", "runs", "failures", "longest wait"), *_rows(runs)])
+                terminal.table(
+                    [("DAG", "runs", "failures", "longest wait"), *_rows(runs, dag_ids or rig.dags.scan()[0])]
+                )
                 terminal.show_changes(changes, mask)
             if failure:
                 terminal.say("\n" if runs else "", failure)
@@ -67,8 +68,10 @@ class ManyRuns:
         self._terminal.progress(f"{now:%Y-%m-%d %H:%M} UTC: {counted(self._ended, 'run')}, {self._failed:,} failed")
 
 
-def _rows(runs: Sequence[Run]) -> Iterator[tuple[str, ...]]:
-    for dag_id, group in groupby(sorted(runs, key=lambda run: run.dag_id), key=lambda run: run.dag_id):
-        own = list(group)
-        failures, wait = sum(run.outcome == "failed" for run in own), max(run.waited for run in own)
-        yield dag_id, f"{len(own):,}", f"{failures:,}", duration(round(wait.total_seconds()))
+def _rows(runs: Sequence[Run], dag_ids: Iterable[str]) -> Iterator[tuple[str, ...]]:
+    by_dag: defaultdict[str, list[Run]] = defaultdict(list, {dag_id: [] for dag_id in dag_ids})
+    for run in runs:
+        by_dag[run.dag_id].append(run)
+    for dag_id, own in sorted(by_dag.items()):
+        wait = max((round(run.waited.total_seconds()) for run in own), default=0)
+        yield dag_id, f"{len(own):,}", f"{sum(run.outcome == 'failed' for run in own):,}", duration(wait) if own else ""

@@ -12,6 +12,7 @@ from dagrig.errors import DagrigError, Hang
 from dagrig.results import Event, Run, Task, Tasks
 from dagrig.runner.definition import Definition
 from dagrig.runner.parsing import Outline
+from dagrig.runner.scheduler import ticks
 from dagrig.runner.scheduler.picture import Key, Picture, RunRow
 from dagrig.sandbox.clock.clock import Clock
 
@@ -113,12 +114,12 @@ class Logbooks:
     def follow(self, picture: Picture) -> None:
         for row in picture.runs:
             if (row.dag_id, row.run_id) not in self._open and not (row.is_paused and self._has_ended(row)):
-                self._count(row)
                 if not (definition := self._simulation.definitions.get(row.dag_id)):
                     raise DagrigError(
                         f"A task has started a run of {row.dag_id!r} through the metadata database, as SubDagOperator "
                         "does. Use a TaskGroup or TriggerDagRunOperator, or replace that task with rig.stub."
                     )
+                self._count(row, definition)
                 self._open[row.dag_id, row.run_id] = Logbook(row, definition, self._clock, self._siblings(row))
             if (logbook := self._open.get((row.dag_id, row.run_id))) and row.start_date:
                 limit = logbook.definition.dag.dagrun_timeout
@@ -146,12 +147,19 @@ class Logbooks:
         earlier = [runs for newest, runs in announced if newest < row.id]
         return earlier[-1] if earlier else announced[-1][1] if announced else None
 
-    def _count(self, row: RunRow) -> None:
+    def _count(self, row: RunRow, definition: Definition) -> None:
         """Stop DAGs that start each other for ever."""
         span_end, most = self._simulation.end, self._simulation.settings.run_limit
         has_moved_on = self._clock.skipped > self._skipped and span_end is not None and self._clock.now() < span_end
-        self._in_a_row = 0 if has_moved_on or row.run_type == "scheduled" else self._in_a_row + 1
+        is_continuous = ticks.is_continuous(definition.dag.timetable)
+        has_a_tick = row.run_type == "scheduled" and not is_continuous
+        self._in_a_row = 0 if has_moved_on or has_a_tick else self._in_a_row + 1
         self._skipped = self._clock.skipped
+        if is_continuous and self._in_a_row > MOST_IN_A_ROW:
+            raise Hang(
+                f"{row.dag_id!r} runs continuously, and has not waited for anything in {MOST_IN_A_ROW} runs, "
+                "so the span would take as long as in production. Leave it out of the DAGs to simulate."
+            )
         if self._in_a_row > MOST_IN_A_ROW + self._simulation.planned:
             raise Hang(
                 f"More than {MOST_IN_A_ROW} runs were triggered, the last of {row.dag_id!r}. "

@@ -85,7 +85,7 @@ class Loop:
         if self._picture.in_state("awaiting_input"):
             self.job.check_awaiting_input_timeouts()
         if self.schedules:
-            self.schedules.withhold_others(now)
+            self.schedules.before_decision(now)
         self.job.decide(create_runs=bool(self.schedules))
         if self.simulation.has_deadlines:
             self._callbacks.start_triggers(deadlines.handle_missed(self.job))

@@ -8,10 +8,12 @@ from airflow.models.dag import DagModel
 from airflow.utils.session import create_session
 from sqlalchemy import func, or_, select, update
 
+from dagrig.runner import versions
 from dagrig.runner.definition import Definition
 from dagrig.runner.scheduler import assets, runs, ticks
 
 _NEXT_RUN = DagModel.next_dagrun_create_after
+_PARSE_INTERVAL = timedelta(seconds=30)  # Airflow's default
 _SOON = timedelta(hours=1)  # more than one decision takes
 
 
@@ -21,6 +23,7 @@ class Schedules:
     def __init__(self, dags: Iterable[Any], start: datetime, end: datetime, known: Mapping[str, Definition]) -> None:
         self._dags = {dag.dag_id: dag for dag in dags}
         self._start, self._end, self._known = start, end, known
+        self._parsed_at = start
 
     def begin(self) -> None:
         """As if every earlier run had succeeded. Only the latest is made, since a run may ask about that."""
@@ -41,19 +44,31 @@ class Schedules:
                     if tick and tick.logical_date == moment and tick.run_after < self._start:
                         runs.add_as_done(dag, tick, session)
 
-    def withhold_others(self, now: datetime) -> None:
-        """Call before each decision."""
-        if now >= self._end - _SOON or len(self._known) > len(self._dags):
-            with create_session() as session:
-                is_outside = or_(self._end <= _NEXT_RUN, DagModel.dag_id.not_in(self._dags))
-                session.execute(update(DagModel).where(is_outside).values(next_dagrun_create_after=None))
-                assets.forget_queued(self._end, session)
+    def before_decision(self, now: datetime) -> None:
+        self._skip_what_was_missed(now)
+        self._withhold_others(now)
 
     def next_moment(self, now: datetime) -> datetime:
         """When a run next falls due, or else the end."""
         with create_session() as session:
             moment: datetime | None = session.scalar(select(func.min(_NEXT_RUN)).where(now < _NEXT_RUN))
         return min(moment or self._end, self._end)
+
+    def _skip_what_was_missed(self, now: datetime) -> None:
+        """With no catch-up, each parse moves a run that is held back on to the latest date."""
+        if now - self._parsed_at > _PARSE_INTERVAL:
+            self._parsed_at = now
+            with create_session() as session:
+                overdue = set(session.scalars(select(DagModel.dag_id).where(now - _PARSE_INTERVAL > _NEXT_RUN)))
+            if dags := [dag for dag_id, dag in self._dags.items() if dag_id in overdue and not dag.catchup]:
+                versions.parse_again(dags)
+
+    def _withhold_others(self, now: datetime) -> None:
+        if now >= self._end - _SOON or len(self._known) > len(self._dags):
+            with create_session() as session:
+                is_outside = or_(self._end <= _NEXT_RUN, DagModel.dag_id.not_in(self._dags))
+                session.execute(update(DagModel).where(is_outside).values(next_dagrun_create_after=None))
+                assets.forget_queued(self._end, session)
 
 
 def _set_next_run(model: Any, tick: Any) -> None:

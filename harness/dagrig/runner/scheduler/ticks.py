@@ -77,11 +77,11 @@ def _walk(timetable: Any, earliest: datetime) -> Iterator[Any]:
         else:
             interval = previous and previous.data_interval
             tick = timetable.next_dagrun_info(last_automated_data_interval=interval, restriction=restriction)
-        if not tick or (previous and (tick.run_after <= previous.run_after or not _has_ticks(timetable))):
+        if not tick or (previous and (tick.run_after <= previous.run_after or is_continuous(timetable))):
             return
         yield (previous := tick)
 
 
-def _has_ticks(timetable: Any) -> bool:
-    """ "@continuous" has a next run whenever it is asked."""
-    return bool(timetable.summary != "@continuous")
+def is_continuous(timetable: Any) -> bool:
+    """Such a one has a next run whenever it is asked."""
+    return bool(timetable.summary == "@continuous")

@@ -9,6 +9,7 @@ NAMES = (
     "connections",
     "frontier",
     "scheduling",
+    "unchanged_runs",
     "fork_server",
     *(() if AIRFLOW_2 else ("api", "bookkeeping", "workers")),
 )
