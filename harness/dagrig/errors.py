@@ -2,9 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dagrig.results import Run
 
 
 class DagrigError(Exception):
@@ -13,6 +17,8 @@ class DagrigError(Exception):
 
 class Hang(AssertionError):
     """A run was stopped because it would never have ended."""
+
+    ended: Sequence["Run"] = ()  # among many runs, those that had ended by then
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -247,7 +247,12 @@ class Rig:
         except Exception as error:
             self._sandbox.raise_refusals()  # the likelier cause
             if isinstance(error, Hang):
-                error.args = (Masker(self.secrets()).known(str(error)),)
+                earlier = (
+                    [describe_many(error.ended, self._settings.root)] if outcome_of(error.ended) == "failed" else []
+                )
+                error.args = (Masker(self.secrets()).known("\n\nUntil then, ".join([str(error), *earlier])),)
+                for observer in observers if error.ended else ():
+                    observer.after_run(self, list(error.ended))
             raise
         finally:
             self._session.clock.forget()

@@ -122,15 +122,76 @@ def test_a_sensor_finds_runs_from_before_the_start_and_waits_for_those_under_way
             delta = timedelta(days=days)
             ExternalTaskSensor(task_id=f"back_{days}", external_dag_id="export", execution_delta=delta, **mode)
 
-    run = next(run for run in rig.simulate("2025-03-03", "2025-03-04", [export, report]) if run.dag_id == "report")
+    runs = rig.simulate("2025-03-03", "2025-03-04", [export, report])
 
+    assert sorted(starts(runs)) == ["export 03 00:00", "report 03 00:00"]
+    run = next(run for run in runs if run.dag_id == "report")
     assert [round(each.elapsed / HOUR) for each in run.instances] == [2, 0]
+
+
+def test_a_sensor_whose_dag_is_left_out_says_so(rig):
+    with DAG("report", schedule=at("0 0 * * *"), start_date=START, catchup=False) as report:
+        ExternalTaskSensor(task_id="wait", external_dag_id="export", timeout=600)
+
+    with pytest.raises(AssertionError, match="waits for 'export', which is not being simulated"):
+        rig.simulate("2025-03-03", "2025-03-04", [report])
+
+
+def test_a_run_that_is_triggered_again_belongs_to_the_task_that_reset_it(rig):
+    rig.run(new_dag("child", None), "2025-01-01")
+    with DAG("parent", schedule=at("0 1 * * *"), start_date=START, catchup=False) as parent:
+        TriggerDagRunOperator(task_id="go", trigger_dag_id="child", trigger_run_id="fixed", reset_dag_run=True)
+
+    runs = rig.simulate("2025-03-03", "2025-03-05", [parent])
+
+    assert [starts(run.triggered) for run in runs] == [["child 03 01:00"], [], ["child 04 01:00"], []]
+    assert max(run.waited for run in runs) < HOUR
+
+
+def test_a_timetable_of_the_projects_own_counts_from_the_start_date(project):
+    project.write(
+        {
+            "plugins/days.py": """
+                from airflow.plugins_manager import AirflowPlugin
+                from airflow.timetables.base import DagRunInfo, DataInterval, Timetable
+
+                class EveryOtherDay(Timetable):
+                    def next_dagrun_info(self, *, last_automated_data_interval, restriction):
+                        start = getattr(last_automated_data_interval, "end", restriction.earliest)
+                        return DagRunInfo.interval(start, start.add(days=2))
+
+                    def infer_manual_data_interval(self, *, run_after):
+                        return DataInterval(run_after, run_after)
+
+                class Days(AirflowPlugin):
+                    name, timetables = "days", [EveryOtherDay]
+            """,
+            "dags/own.py": """
+                from airflow import DAG
+                from days import EveryOtherDay
+                from pendulum import datetime
+
+                dag = DAG("own", schedule=EveryOtherDay(), start_date=datetime(2025, 3, 1, 6), catchup=True)
+            """,
+            "test_it.py": """
+                def test_it(rig):
+                    runs = rig.simulate("2025-03-06", "2025-03-10", expect=None)
+                    runs.append(rig.run("own", "2025-03-13", expect=None))
+                    assert [f"{run.logical_date:%d %H:%M}" for run in runs] == ["05 06:00", "07 06:00", "13 06:00"]
+                    assert f"{rig.run('own', expect=None).logical_date:%H:%M}" == "06:00"
+            """,
+        }
+    )
+
+    project.pytest().assert_outcomes(passed=1)
 
 
 def test_a_failure_names_its_run_and_stops_those_that_depend_on_it(rig):
     with pytest.raises(AssertionError, match=r"(?s)1 of 3 runs failed.*daily  2025-03-04.*work.*no such day"):
         rig.simulate("2025-03-03", "2025-03-06", [new_dag("daily", at("0 0 * * *"), fail_on_the_4th)])
-    with pytest.raises(AssertionError, match=r"(?s)'chained' can never end.*depends_on_past"):
+    with pytest.raises(
+        AssertionError, match=r"(?s)'chained' can never end.*depends_on_past.*Until then, 1 of 2 runs.*no such day"
+    ):
         rig.simulate(
             "2025-03-03", "2025-03-06", [new_dag("chained", at("0 0 * * *"), fail_on_the_4th, depends_on_past=True)]
         )

@@ -162,6 +162,15 @@ def test_a_stubbed_task_renders_its_templates_with_placeholders_for_what_the_tes
     assert (good.state, "'dss' is undefined" in str(typo.error)) == ("success", True)
 
 
+def test_a_stubbed_template_that_computes_with_a_missing_variable_names_it(rig):
+    with new_dag() as dag:
+        BashOperator(task_id="sum", bash_command="echo {{ var.json.limits.days + 1 }}")
+
+    rig.stub("sum")
+    with pytest.raises(AssertionError, match="The Variable 'limits' is not set"):
+        rig.run(dag)
+
+
 if RELEASE >= (3, 1):
     from airflow.providers.standard.operators.hitl import ApprovalOperator
     from airflow.sdk.definitions import deadline

@@ -197,6 +197,8 @@ class Dags(Mapping[str, Any]):
             lines.append("It may be in a file that fails to import:")
             lines += [f"  {name}: {type(error).__name__}: {error}" for name, error in broken.items()]
             lines += dict.fromkeys(hint for error in broken.values() for hint in self._hints_for(error))
+        elif self._sources.mentioning(dag_id) and (self._settings.config / "airflow_local_settings.py").is_file():
+            lines.append("A cluster policy in airflow_local_settings.py may skip it.")
         elif not ids:
             lines.append('If the DAGs are elsewhere, add to [tool.dagrig] in pyproject.toml: dags = "their/folder"')
         return UnknownDag("\n".join(lines))

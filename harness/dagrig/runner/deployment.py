@@ -152,8 +152,13 @@ class Deployment:
         def finish(run: Run) -> None:
             run.warnings = list(dict.fromkeys(self._workers.warnings))
             if run.outcome == "failed":
-                run.hints += [*simulation.hints, *like_postgres.refused]
+                run.hints += [*sorted(simulation.hints), *like_postgres.refused]
             run.hints += [hint for task in run.instances if task.error for hint in self._hints_for(task.error)]
+            if any(task.stubbed and task.error for task in run.instances):
+                run.hints.append(
+                    "A stubbed task still renders its templates. "
+                    "If one reads what another stub returns, give that: rig.stub(task_id, returns=...)"
+                )
             if self.on_run_end:
                 with self._sandbox.outside(), self._runtime.output.paused():
                     self.on_run_end(run)

@@ -6,6 +6,8 @@ from functools import partial
 from typing import Any
 from unittest.mock import patch
 
+from jinja2 import TemplateError
+
 from dagrig.runner.hints import missing_in
 from dagrig.runner.internals import AIRFLOW_2, find
 
@@ -30,18 +32,25 @@ class Placeholder(str):
 @contextmanager
 def placeholders_for_what_is_missing() -> Iterator[None]:
     """A connection or a Variable that the test has not set. Any other mistake in a template still fails its task."""
+    missing: list[Exception] = []
     with ExitStack() as stack:
         for kind, prefix in ("ConnectionAccessor", "conn"), ("VariableAccessor", "var"):
             accessor = find(f"{_CONTEXT}:{kind}")
-            look_up = partial(_look_up, accessor.__getattr__, prefix)
+            look_up = partial(_look_up, accessor.__getattr__, prefix, missing)
             stack.enter_context(patch.object(accessor, "__getattr__", lambda *args, call=look_up: call(*args)))
-        yield
+        try:
+            yield
+        except Exception as error:
+            if missing and not isinstance(error, TemplateError):  # the template computes with it, so it must be set
+                raise missing[-1] from None
+            raise
 
 
-def _look_up(original: Callable[..., Any], prefix: str, accessor: Any, name: str) -> Any:
+def _look_up(original: Callable[..., Any], prefix: str, missing: list[Exception], accessor: Any, name: str) -> Any:
     try:
         return original(accessor, name)
     except Exception as error:
         if name.startswith("_") or not any(missing_in(error)):
             raise
+        missing.append(error)
         return Placeholder(f"<{prefix}.{name}>")

@@ -50,7 +50,7 @@ class Simulation:
     around_action: Callable[[], AbstractContextManager[object]]
     finish: Callable[[Run], object]  # called as each run ends
     definitions: dict[str, Definition] = field(default_factory=dict)  # of the DAGs that Airflow has been given
-    hints: list[str] = field(default_factory=list)
+    hints: set[str] = field(default_factory=set)  # for the runs that fail
     has_deadlines: bool = False
     end: datetime | None = None  # of the span in which DAGs follow their schedules
     planned: int = 0  # how many runs are queued at the start
@@ -92,7 +92,7 @@ class Simulation:
                 wanted = self.dags.made_in_test.get(dag_id, dag_id)
                 self._register([self.dags.definition(wanted, None, self.inline)], job)
             except DagrigError as error:  # the task then fails, as it would in production
-                self.hints.append(str(error))
+                self.hints.add(str(error))
             finally:
                 self.clock.wake(asking)
 
@@ -144,8 +144,10 @@ class Simulation:
             self.clock.run(
                 start, lambda: self.clock.spawn(Fiber(work, session_set_aside)), self.watchdog, self.around_action
             )
-        except BaseException:
+        except BaseException as error:
             runs.abandon_unfinished()
+            if isinstance(error, Hang) and loop.logbooks.first is None:
+                error.ended = loop.logbooks.runs
             raise
         ended = loop.logbooks.runs
         if any(run.state in ("queued", "running") for run in ended):

@@ -89,8 +89,10 @@ class Attempt:
             self._events.append(Event("poke", self.clock.elapsed, self.clock.elapsed, self.result.name))
 
     def note_watching(self, dag_id: str, logical_dates: list[datetime]) -> None:
-        if self._loop.schedules:
-            self._loop.schedules.recall(dag_id, logical_dates)
+        if schedules := self._loop.schedules:
+            schedules.recall(dag_id, logical_dates)
+            if dag_id not in schedules:
+                self.simulation.hints.add(f"A sensor waits for {dag_id!r}, which is not being simulated. Name it too.")
 
     def note_triggering(self, dag_id: str) -> None:
         """When the task next waits or ends, the scheduler finds the run that it has queued."""

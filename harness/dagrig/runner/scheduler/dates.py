@@ -56,7 +56,7 @@ def dates_for(dag: Any, asked: DateLike | None, now: datetime, has_conf: bool) -
 
 
 def zone_of(dag: Any) -> tzinfo:
-    zone: tzinfo = getattr(dag.timetable, "_timezone", None) or dag.timezone
+    zone: tzinfo = getattr(ticks.of_time(dag.timetable), "_timezone", None) or dag.timezone
     return zone
 
 

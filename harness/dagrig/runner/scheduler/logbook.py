@@ -56,7 +56,6 @@ class Logbook:
         shift = started - origin
         events = [replace(each, start=each.start - shift, end=each.end - shift) for each in self.events]
         interval = row.data_interval_start and (row.data_interval_start, row.data_interval_end)
-        due = getattr(row, "run_after", None) or (row.data_interval_end if row.run_type == "scheduled" else started)
         run = Run(
             dag_id=row.dag_id,
             run_id=row.run_id,
@@ -69,7 +68,7 @@ class Logbook:
             triggered=self.triggered,
             run_type=getattr(row.run_type, "value", row.run_type),
             data_interval=interval and (interval[0].astimezone(dag.timezone), interval[1].astimezone(dag.timezone)),
-            held=max(started - max(min(due, row.queued_at or due), origin), timedelta()),
+            held=max(started - max(_due(row) or started, origin), timedelta()),
         )
         if run.state == "failed" and self.times_out_at and row.end_date >= self.times_out_at:
             run.hints.append(f"The run passed its dagrun_timeout of {dag.dagrun_timeout}.")
@@ -111,8 +110,8 @@ class Logbooks:
     def expect_trigger(self, dag_id: str, parent: Logbook, newest_run: int) -> None:
         self._triggers.setdefault(dag_id, []).append((newest_run, parent.triggered))
 
-    def follow(self, picture: Picture) -> None:
-        for row in picture.runs:
+    def follow(self, picture: Picture, ignored: Collection[int | None]) -> None:
+        for row in (row for row in picture.runs if row.id not in ignored):
             if (row.dag_id, row.run_id) not in self._open and not (row.is_paused and self._has_ended(row)):
                 if not (definition := self._simulation.definitions.get(row.dag_id)):
                     raise DagrigError(
@@ -144,7 +143,8 @@ class Logbooks:
     def _siblings(self, row: RunRow) -> list[Run] | None:
         """A run is that of the last task to announce one before it was made."""
         announced = self._triggers.get(row.dag_id, []) if row.run_type in ("manual", "operator_triggered") else []
-        earlier = [runs for newest, runs in announced if newest < row.id]
+        is_cleared = announced and self._has_ended(row)
+        earlier = [runs for newest, runs in announced if newest < row.id and not is_cleared]
         return earlier[-1] if earlier else announced[-1][1] if announced else None
 
     def _count(self, row: RunRow, definition: Definition) -> None:
@@ -170,6 +170,14 @@ class Logbooks:
                 f"More than {most:,} runs have started, the last of {row.dag_id!r}. "
                 "Simulate a shorter span, or raise run_limit in [tool.dagrig]."
             )
+
+
+def _due(dag_run: Any) -> datetime | None:
+    """When it could have started. Airflow 2 has no `run_after`."""
+    by_schedule = dag_run.data_interval_end if dag_run.run_type == "scheduled" else None
+    planned = None if dag_run.clear_number else getattr(dag_run, "run_after", by_schedule)
+    moment: datetime | None = planned or dag_run.queued_at
+    return moment
 
 
 def _blank(task_id: str, outline: Outline, map_index: int = -1) -> Task:

@@ -96,7 +96,7 @@ class Loop:
         picture, executor = self._picture, self._executor
         self._newest = max([self._newest, *(run.id for run in picture.runs)])
         has_new_pools = self._pools.create(task.pool for task in picture.tasks.values())
-        self.logbooks.follow(picture)
+        self.logbooks.follow(picture, ignored=self.schedules.recalled if self.schedules else ())
         for key, attempt in self._attempts.items():
             if key not in picture.tasks or picture.tasks[key].state in (None, *State.finished):
                 attempt.overrule()

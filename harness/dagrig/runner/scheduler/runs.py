@@ -34,8 +34,8 @@ def queue(dag: Any, dates: Dates, conf: Any, session: Any) -> Any:
     return dag_run
 
 
-def add_as_done(dag: Any, tick: Any, session: Any) -> None:
-    """A run from before a simulation, which succeeded. One that the test has made for that date stays as it is."""
+def add_as_done(dag: Any, tick: Any, session: Any) -> int | None:
+    """A run from before a simulation, which succeeded. Returns its id, unless the test has made one for that date."""
     if tick.logical_date and not _of_dates(dag.dag_id, [tick.logical_date], session):
         dag_run = queue(dag, Dates.of(tick), None, session)
         dag_run.set_state("success")
@@ -46,6 +46,8 @@ def add_as_done(dag: Any, tick: Any, session: Any) -> None:
         if getattr(dag, "deadline", None):
             deadlines.drop_pending(session, models.Deadline.dagrun_id == dag_run.id)
         session.flush()
+        return int(dag_run.id)
+    return None
 
 
 def remove_dated(dag_id: str, dates: Iterable[datetime], session: Any) -> None:

@@ -24,6 +24,7 @@ class Schedules:
         self._dags = {dag.dag_id: dag for dag in dags}
         self._start, self._end, self._known = start, end, known
         self._parsed_at = start
+        self.recalled: set[int | None] = set()  # the ids of runs that are made up, and are no part of the result
 
     def begin(self) -> None:
         """As if every earlier run had succeeded. Only the latest is made, since a run may ask about that."""
@@ -35,6 +36,9 @@ class Schedules:
                 if tick and (previous := ticks.latest_due(dag, self._start - timedelta.resolution)):
                     runs.add_as_done(dag, previous, session)
 
+    def __contains__(self, dag_id: str) -> bool:
+        return dag_id in self._dags
+
     def recall(self, dag_id: str, logical_dates: Iterable[datetime]) -> None:
         """A sensor is about to look for these runs. Make those that were due before the start."""
         if dag := self._dags.get(dag_id):
@@ -42,7 +46,7 @@ class Schedules:
                 for moment in filter(lambda moment: moment < self._start, logical_dates):
                     tick = next(ticks.dated_from(dag, moment), None)
                     if tick and tick.logical_date == moment and tick.run_after < self._start:
-                        runs.add_as_done(dag, tick, session)
+                        self.recalled.add(runs.add_as_done(dag, tick, session))
 
     def before_decision(self, now: datetime) -> None:
         self._skip_what_was_missed(now)

@@ -33,7 +33,7 @@ def dated_from(dag: Any, moment: datetime) -> Iterator[Any]:
 
 def dated(dag: Any, moment: datetime) -> Any:
     """The tick of exactly that date, if there can be one. A schedule that is a timedelta can have it anywhere."""
-    tick = next(_walk(dag.timetable, moment), None)
+    tick = next(_walk(dag.timetable, moment) if _is_airflows(dag.timetable) else dated_from(dag, moment), None)
     return tick if tick and date_of(tick) == moment else None
 
 
@@ -59,13 +59,25 @@ def latest_due(dag: Any, until: datetime) -> Any:
 
 
 def _aligned(timetable: Any, first: datetime | None, moment: datetime) -> datetime:
-    """A schedule that is a timedelta counts from the DAG's start date."""
-    if first is None or moment <= first:
-        return first or moment
-    step = getattr(timetable, "_delta", None)
+    """From where to walk, so as to pass `moment` on the very ticks that a walk from the DAG's start date would give."""
+    if first and (moment <= first or not _is_airflows(timetable)):
+        return first
+    if first is None:
+        return moment if _is_airflows(timetable) else moment.replace(hour=0, minute=0, second=0, microsecond=0)
+    step = getattr(of_time(timetable), "_delta", None)
     if not isinstance(step, timedelta):
         return moment
     return moment - timedelta(seconds=(moment.timestamp() - first.timestamp()) % step.total_seconds())
+
+
+def of_time(timetable: Any) -> Any:
+    """A schedule on both assets and time holds the timetable for the latter."""
+    return getattr(timetable, "timetable", timetable)
+
+
+def _is_airflows(timetable: Any) -> bool:
+    """Any other may take the earliest moment that it is given for its DAG's start date."""
+    return bool(of_time(timetable).next_dagrun_info.__module__.startswith("airflow.timetables."))
 
 
 def _walk(timetable: Any, earliest: datetime) -> Iterator[Any]:
