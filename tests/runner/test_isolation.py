@@ -10,7 +10,7 @@ import sys
 import time
 
 import pytest
-from sdk import DAG, START, task
+from sdk import DAG, RELEASE, START, task
 
 
 def settings():
@@ -179,4 +179,4 @@ def test_a_task_that_ends_its_process_fails_alone(rig):
 
     ended = rig.run(dag, expect="failed").tasks["exit"]
 
-    assert ended.tries == 2
+    assert ended.tries == (1 if RELEASE == (3, 0) else 2)  # its supervisor reports a failure, with no retry
