@@ -14,7 +14,6 @@ START = datetime(2024, 1, 1, tzinfo=UTC)
 if AIRFLOW_3:
     from airflow.providers.standard.operators.empty import EmptyOperator
     from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
-    from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
     from airflow.sdk import DAG, Asset, BaseOperator, Param, Variable, task, task_group
 else:
     from airflow import DAG
@@ -23,7 +22,6 @@ else:
     from airflow.models import BaseOperator, Param, Variable
     from airflow.operators.empty import EmptyOperator
     from airflow.operators.trigger_dagrun import TriggerDagRunOperator
-    from airflow.sensors.external_task import ExternalTaskSensor
 
 try:
     from airflow.sdk import BaseHook

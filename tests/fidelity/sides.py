@@ -84,6 +84,9 @@ def by_dag(results):
         for *_, xcoms in run["tasks"]:
             for task_ids in xcoms.get("skipmixin_key", {}).values():
                 task_ids.sort()  # Airflow lists a set here, in any order
+            for key in xcoms.keys() & {"pipeline_inlets", "pipeline_outlets"}:
+                # Airflow 2's table gives an object as text for its web pages.
+                xcoms[key] = re.findall(r"uri='?([^',]+)", str(xcoms[key]))
             xcoms.pop("_airflow_loop_decision_reason", None)  # the API server writes it, and no task
         run["run_id"] = run["run_id"] and re.sub(r"__[A-Za-z0-9]{8}$", "", run["run_id"])  # a partition's is random
         runs[run["dag_id"]].append(run)

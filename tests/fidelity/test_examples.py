@@ -31,6 +31,7 @@ NOT_COMPARED = {
         *("child_dag", "example_external_task_marker_child", "read_asset_event", "read_asset_event_from_classic"),
         *("read_dataset_event", "read_dataset_event_from_classic"),
     ],
+    "branches on the time of day": ["example_branch_datetime_operator_2"],
 }
 XCOMS_NOT_COMPARED = {
     "returns random numbers": [

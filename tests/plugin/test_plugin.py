@@ -290,7 +290,6 @@ def test_a_test_with_no_rig_is_as_it_would_be_without_dagrig(project, monkeypatc
         monkeypatch.setenv(name, value)
     plain = f"""
 def test_NAME(caplog):
-    import structlog
     from airflow import settings
     from airflow.configuration import conf
     from airflow.providers.smtp.operators.smtp import EmailOperator
@@ -299,7 +298,8 @@ def test_NAME(caplog):
     assert conf.get("smtp", "smtp_mail_from") == "ci@example.com"
     assert "dagrig-" in settings.AIRFLOW_HOME
     assert isinstance(time.sleep, types.BuiltinFunctionType) and sleep is time.sleep
-    assert "dagrig" not in str(structlog.get_config()["processors"])
+    if structlog := sys.modules.get("structlog"):  # Airflow 3
+        assert "dagrig" not in str(structlog.get_config()["processors"])
     with pytest.raises(Exception, match="smtp_default|SMTP connection"):
         EmailOperator(task_id="mail", to="a@example.com", subject="!", html_content="!").execute({{}})
 """
@@ -320,7 +320,7 @@ def test_with_rig(rig):
                 import os
                 os.environ.update(AIRFLOW_VAR_STAGE="ci", AIRFLOW__SMTP__SMTP_MAIL_FROM="ci@example.com")
             """,
-            "test_a.py": dag_file("import os, time, types, pytest\nfrom time import sleep")
+            "test_a.py": dag_file("import os, sys, time, types, pytest\nfrom time import sleep")
             + "".join([plain.replace("NAME", "before"), with_rig, plain.replace("NAME", "after")]),
         }
     )

@@ -144,18 +144,18 @@ def test_a_module_is_the_tests_own_only_if_that_test_imports_it(project):
     project.write(
         {
             "dags/region.py": "import os\nNAME = os.environ.get('AIRFLOW_REGION')\ndef fee():\n    return 1\n",
-            "dags/limits.py": "MOST = {'rows': 1}",
+            "dags/quotas.py": "MOST = {'rows': 1}",
             "dags/showing.py": """
                 from airflow import DAG
                 from airflow.decorators import task
-                import limits, region
+                import quotas, region
 
                 with DAG("showing", schedule=None):
-                    task(lambda: [region.NAME, region.fee(), limits.MOST["rows"]], task_id="show")()
+                    task(lambda: [region.NAME, region.fee(), quotas.MOST["rows"]], task_id="show")()
             """,
             "test_it.py": """
                 from unittest import mock
-                from limits import MOST
+                from quotas import MOST
 
                 def show(rig):
                     return rig.run("showing").tasks["show"].xcom

@@ -14,12 +14,16 @@ from sdk import (
     CronDataIntervalTimetable,
     CronTriggerTimetable,
     EmptyOperator,
-    ExternalTaskSensor,
     TriggerDagRunOperator,
     task,
 )
 
 from dagrig import DagrigError
+
+if AIRFLOW_3:
+    from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
+else:
+    from airflow.sensors.external_task import ExternalTaskSensor
 
 HOUR = timedelta(hours=1)
 

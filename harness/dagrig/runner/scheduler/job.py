@@ -47,6 +47,7 @@ class SchedulerJob(SchedulerJobRunner):  # type: ignore[misc]
         vars(job).update(executor=executor, executors=[executor])  # before Airflow 3.2
         super().__init__(job, **taken_by(SchedulerJobRunner.__init__, executors=[executor]))
         self._executor = executor
+        self._standalone_dag_processor = True  # or Airflow 2 expects to have started one
         self._creates_runs = False
         self.errors: list[Exception] = []  # Airflow only logs these, and tries again
 
