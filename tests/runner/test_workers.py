@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import importlib
 import inspect
 import multiprocessing
 import os
@@ -406,7 +407,12 @@ def with_a_pool():
 
 
 def with_joblib():
-    return joblib.Parallel(2)(joblib.delayed(lambda: PostgresHook().get_first("SELECT 1")[0])() for _ in range(2))
+    def in_a_new_interpreter():
+        if RELEASE == (3, 1):  # or it cannot build a Connection there, in production too
+            importlib.import_module("airflow.models").import_all_models()
+        return PostgresHook().get_first("SELECT 1")[0]
+
+    return joblib.Parallel(2)(joblib.delayed(in_a_new_interpreter)() for _ in range(2))
 
 
 @pytest.mark.parametrize("work", [with_an_executor, with_a_pool, with_joblib])

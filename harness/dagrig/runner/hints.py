@@ -8,7 +8,7 @@ from dagrig.errors import suggest, toml_key
 from dagrig.runner.internals import AIRFLOW_2
 
 _VENDORS = "apache|atlassian|cncf|common|dbt|microsoft"  # their providers have two-part names
-_NO_CONNECTION = re.compile(r"The conn_id `(.+?)` isn't defined")
+_NO_CONNECTION = re.compile(r"The conn_id `([^{].*?)` isn't defined")  # a pool's traceback quotes Airflow's source
 _NO_VARIABLE = re.compile(r"Variable (\S+) (?:does not exist|not found)|VARIABLE_NOT_FOUND.*?'key': '(.+?)'")
 _NO_PROVIDER = re.compile(rf"No module named 'airflow\.providers\.(?:((?:{_VENDORS})\.\w+)|(?!{_VENDORS})(\w+))'")
 _PROVIDER = re.compile(r"/airflow/providers/(?!common/|standard/(?!\w+/filesystem))(.+)")

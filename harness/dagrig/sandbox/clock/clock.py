@@ -304,7 +304,8 @@ class Clock:
 
     def _switch(self, fiber: Fiber) -> None:
         self.fiber = fiber
-        self._watchdog.watch(fiber)
+        if not fiber.greenlet:  # one that has waited must not be interrupted before it has put its state back
+            self._watchdog.watch(fiber)
         try:
             fiber.greenlet.switch()
         finally:

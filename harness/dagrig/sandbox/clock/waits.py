@@ -171,7 +171,16 @@ class Waits:
         files = (caller.f_code.co_filename for caller, _ in traceback.walk_stack(frame))
         waiter = next((file for file in files if not file.startswith(_STANDARD_LIBRARY) or "-packages/" in file), "<")
         is_patient = timeout is None or timeout < 0 or timeout >= left
-        return math.isfinite(left) and is_patient and not is_library(waiter) and not self._is_busy()
+        if not math.isfinite(left) or not is_patient or is_library(waiter):
+            return False
+        return not self._is_busy() and _is_blocked(frame)  # in this order: work that has just ended may have woken it
+
+
+def _is_blocked(frame: Any) -> bool:
+    awaited = frame.f_locals["self"]
+    if frame.f_code is _WAIT:
+        return frame.f_locals.get("waiter") in awaited._waiters
+    return awaited.ident in sys._current_frames()
 
 
 def _is_working(thread: Thread) -> bool:
