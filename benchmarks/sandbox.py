@@ -7,8 +7,8 @@ unpatched `open` and `listdir`.
 
 import builtins
 import os
-import resource
 import sys
+import time
 from contextlib import nullcontext
 from pathlib import Path
 from statistics import median
@@ -42,11 +42,6 @@ def reading_dag(name, folder, sandboxed):
     return dag
 
 
-def cpu_seconds():
-    """This process's and its workers'."""
-    return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-
-
 def main(session, rounds):
     session.warm_up()
     with session.rig() as rig:
@@ -56,12 +51,12 @@ def main(session, rounds):
         seconds = {dag.dag_id: [] for dag in dags}
         for turn in range(rounds + 1):
             for dag in dags[:: 1 if turn % 2 else -1]:
-                start = cpu_seconds()
+                start = time.perf_counter()
                 run = rig.run(dag)
-                seconds[dag.dag_id].append(cpu_seconds() - start)
+                seconds[dag.dag_id].append(time.perf_counter() - start)
                 assert run.tasks["read"].xcom == 2 * FILES
     sandboxed, plain = (median(times[1:]) for times in seconds.values())
-    print(f"A run that reads {FILES:,} files, median CPU time of {rounds}:")
+    print(f"A run that reads {FILES:,} files, median of {rounds}:")
     print(f"  sandboxed {sandboxed * 1000:.0f} ms, plain {plain * 1000:.0f} ms: {sandboxed / plain - 1:+.1%}")
     print(f"  {(sandboxed - plain) / FILES * 1e6:.2f} µs for each file")
 

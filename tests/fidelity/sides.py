@@ -87,6 +87,8 @@ def by_dag(results):
             for key in xcoms.keys() & {"pipeline_inlets", "pipeline_outlets"}:
                 # Airflow 2's table gives an object as text for its web pages.
                 xcoms[key] = re.findall(r"uri='?([^',]+)", str(xcoms[key]))
+            for key in xcoms.keys() & {"trigger_run_id", "trigger_logical_date_iso", "_link_TriggerDagRunLink"}:
+                xcoms[key] = re.sub(r"\d{4}-\d\d-\d\dT.*", "NOW", xcoms[key])  # the moment of triggering
             xcoms.pop("_airflow_loop_decision_reason", None)  # the API server writes it, and no task
         run["run_id"] = run["run_id"] and re.sub(r"__[A-Za-z0-9]{8}$", "", run["run_id"])  # a partition's is random
         runs[run["dag_id"]].append(run)
