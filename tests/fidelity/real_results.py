@@ -29,7 +29,8 @@ def xcoms(ti, session):
         return {row.key: row.value for row in xcom.XCom.get_many(**where, map_indexes=ti.map_index, session=session)}
     from airflow.sdk.serde import deserialize
 
-    rows = session.scalars(xcom.XComModel.get_many(**where, region_id=ti.region_id))
+    where |= {"region_id": ti.region_id} if hasattr(ti, "region_id") else {}  # since 3.4
+    rows = session.scalars(xcom.XComModel.get_many(**where))
     return {row.key: deserialize(row.value) for row in rows if row.map_index == ti.map_index}
 
 

@@ -124,6 +124,8 @@ def test_ctrl_c_leaves_nothing(machine, backend, moment):
 def test_the_next_run_clears_up_after_kill_9(machine, backend):
     with machine.python(HOLD % backend) as run:
         assert "up\n" in iter(run.stdout.readline, "")
+        (janitor,) = (each for each in machine.processes() if "janitor" in str(each.cmdline()))
+        janitor.kill()  # or it would race the next run
         run.kill()
     assert machine.folders()
     assert len(machine.docker_things() if backend == "docker" else machine.processes()) >= 3

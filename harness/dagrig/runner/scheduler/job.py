@@ -10,7 +10,7 @@ from airflow.jobs.job import Job
 from airflow.jobs.scheduler_job_runner import SchedulerJobRunner
 from airflow.utils.session import create_session
 
-from dagrig.runner.internals import taken_by
+from dagrig.runner.internals import AIRFLOW_2, taken_by
 
 
 class Executor(BaseExecutor):  # type: ignore[misc]
@@ -69,6 +69,9 @@ class SchedulerJob(SchedulerJobRunner):  # type: ignore[misc]
         earlier, executor.requests = executor.requests, []
         executor.fail(executor.get_task_key(ti) if hasattr(executor, "get_task_key") else ti.key, cause)
         with create_session() as session:
+            if AIRFLOW_2:  # it leaves a running task to its search for zombies, which ends it as it does a queued one
+                session.merge(ti).state = "queued"
+                session.flush()
             self._process_executor_events(executor=executor, session=session)
         requests, executor.requests = executor.requests, earlier
         return requests
